@@ -1,0 +1,6 @@
+liblattrace_a_SOURCES += \
+	base/clock.h \
+	base/event.h \
+	base/lookup.c base/lookup.h \
+	base/memory.c base/memory.h \
+	base/text.c base/text.h

@@ -1,0 +1,52 @@
+#include "base/memory.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+void *allocated(void *pointer)
+{
+    if (!pointer) {
+        fputs("lattrace: out of memory\n", stderr);
+        abort();
+    }
+    return pointer;
+}
+
+char *copy_text(const char *text)
+{
+    return text ? allocated(strdup(text)) : NULL;
+}
+
+char *format_text(const char *format, ...)
+{
+    va_list arguments;
+    char *text;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    return allocated(length < 0 ? NULL : text);
+}
+
+void *make_room(void *items, size_t count, size_t *room, size_t item_size)
+{
+    if (count < *room)
+        return items;
+    *room = MAX(4, 2 * count);
+    return allocated(reallocarray(items, *room, item_size));
+}
+
+void free_at_scope_end(void *pointer_to_pointer)
+{
+    free(*(void **)pointer_to_pointer);
+}
+
+void close_at_scope_end(const int *descriptor)
+{
+    int error = errno;
+    if (*descriptor >= 0)
+        close(*descriptor);
+    errno = error;
+}

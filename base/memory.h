@@ -1,0 +1,46 @@
+/* Allocation, growing arrays and scoped clean-up. Running out of memory aborts, which a target
+ * survives as it does any other death of lattrace. */
+#pragma once
+
+#include <stddef.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+#define UNUSED __attribute__((unused))
+#define MUST_CHECK __attribute__((warn_unused_result))
+#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+/* Returns POINTER, the result of an allocation, unless it is NULL. */
+void *allocated(void *pointer) __attribute__((returns_nonnull));
+
+#define NEW(type) ((type *)allocated(calloc(1, sizeof(type))))
+
+/* NULL stays NULL. */
+char *copy_text(const char *text);
+char *format_text(const char *format, ...) PRINTF_LIKE(1);
+
+#define ARRAY_OF(type) \
+    struct {           \
+        type *items;   \
+        size_t count;  \
+        size_t room;   \
+    }
+
+void *make_room(void *items, size_t count, size_t *room, size_t item_size);
+
+#define ARRAY_PUSH(array, ...)                                                                 \
+    ((array)->items =                                                                          \
+         make_room((array)->items, (array)->count, &(array)->room, sizeof((array)->items[0])), \
+     (array)->items[(array)->count++] = (__VA_ARGS__))
+
+/* Declares ITEM, a pointer to each element in turn. */
+#define ARRAY_FOREACH(item, array)                         \
+    for (__typeof__((array)->items) item = (array)->items; \
+         (item) && (item) < (array)->items + (array)->count; (item)++)
+
+void free_at_scope_end(void *pointer_to_pointer);
+void close_at_scope_end(const int *descriptor);
+#define AUTO_FREE __attribute__((cleanup(free_at_scope_end)))
+#define AUTO_CLOSE __attribute__((cleanup(close_at_scope_end)))

@@ -1,0 +1,1 @@
+lattrace_SOURCES += cli/main.c

@@ -1,0 +1,19 @@
+/* Sets of calls, in the syntax of -e. */
+#pragma once
+
+#include "syscalls/syscalls.h"
+
+struct selection;
+
+/* An empty set. */
+struct selection *selection_new(void);
+void selection_free(struct selection *selection);
+
+/* Adds what EXPRESSION names. Returns NULL, or one line on what is wrong for the caller to free. */
+char *selection_add(struct selection *selection, const char *expression);
+
+/* A few nanoseconds for a named call. */
+bool selection_has(const struct selection *selection, const struct syscall_info *call);
+/* Whether it takes calls with no name unless told otherwise, as "all" and "!read" do. */
+bool selection_has_unnamed(const struct selection *selection);
+bool selection_is_everything(const struct selection *selection);

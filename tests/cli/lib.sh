@@ -1,0 +1,185 @@
+# shellcheck shell=bash
+# Source this, define functions named test_*, and call run_tests. Each runs under `set -e` in an
+# empty directory of its own. `FILE.test NAME...` runs only those.
+
+SOURCE_DIR=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+BUILD_DIR=${BUILD_DIR:-$SOURCE_DIR}
+LATTRACE=${LATTRACE:-$BUILD_DIR/lattrace}
+FIXTURES=$BUILD_DIR/tests/fixtures
+PATIENCE=${PATIENCE:-30} # seconds that wait_until waits
+export SOURCE_DIR LATTRACE FIXTURES
+
+fail() {
+    echo "$*" >&2
+    exit 1
+}
+
+skip() {
+    echo "$*" >"$scratch/.skipped"
+    exit 0
+}
+
+need_program() {
+    command -v "$1" >/dev/null || skip "$1 is not installed"
+}
+
+need_root() {
+    ((EUID == 0)) || skip "needs root"
+}
+
+# Yama lets an ordinary user trace only descendants of the tracer.
+need_attach() {
+    local scope=0 file=/proc/sys/kernel/yama/ptrace_scope
+    [[ ! -r $file ]] || scope=$(<$file)
+    ((scope == 0 || (EUID == 0 && scope < 3))) || skip "Yama scope $scope forbids attaching"
+}
+
+assert_equal() { # ACTUAL EXPECTED
+    [[ $1 == "$2" ]] || fail "got '$1', expected '$2'"
+}
+
+assert_match() { # FILE REGEX
+    grep -Eq -- "$2" "$1" || fail "no /$2/ in $1:"$'\n'"$(head -c 4000 "$1")"
+}
+
+assert_no_match() { # FILE REGEX
+    ! grep -Eq -- "$2" "$1" || fail "unwanted /$2/ in $1:"$'\n'"$(head -c 4000 "$1")"
+}
+
+assert_status() { # STATUS COMMAND...
+    local status=0
+    "${@:2}" || status=$?
+    ((status == $1)) || fail "status $status, expected $1: ${*:2}"
+}
+
+# jq, with rows(NAME) for the syscall rows of that name and sum(NAME; FIELD) over them.
+query() { # FILE FILTER
+    # shellcheck disable=SC2016
+    jq -r 'def rows($name): .processes[].syscalls[] | select(.name == $name);
+        def sum($name; field): [rows($name) | field] | add // 0;
+        def calls($name): sum($name; .calls);'"$2" "$1"
+}
+
+assert_json() { # FILE FILTER
+    [[ $(query "$1" "$2") == true ]] || fail "not true of $1: $2"$'\n'"$(
+        jq -c 'del(.. | .histogram?)' "$1" | head -c 4000
+    )"
+}
+
+wait_until() { # COMMAND...
+    local deadline=$((SECONDS + PATIENCE))
+    until "$@"; do
+        ((SECONDS < deadline)) || fail "gave up waiting for: $*"
+        sleep 0.01
+    done
+}
+
+has_state() { # PID LETTERS
+    grep -Eqs "^State:.[$2]" "/proc/$1/status"
+}
+
+has_ended() { # PID
+    ! has_state "$1" RSDTtI
+}
+
+# Has PID and its descendants killed when the test ends.
+own() {
+    owned+=("$1")
+}
+
+kill_tree() {
+    local child
+    kill -STOP "$1" 2>/dev/null || return 0
+    for child in $(pgrep -P "$1"); do
+        kill_tree "$child"
+    done
+    kill -KILL "$1" 2>/dev/null || true
+}
+
+end_owned() {
+    local pid
+    for pid in "${owned[@]}"; do
+        kill_tree "$pid"
+    done
+}
+
+# Prefix for a command that should run without privileges. Give it copies made by `share`.
+AS_USER=()
+((EUID != 0)) || AS_USER=(setpriv --reuid=65534 --regid=65534 --clear-groups)
+
+# Copies programs to the test's directory and opens that to all, as the build's may be private.
+share() {
+    cp "$@" .
+    chmod 777 .
+}
+
+# Starts a program that prints "ready" and then reads its input. Sets $target.
+start_target() {
+    rm -f target.in target.out
+    mkfifo target.in
+    exec {target_input}<>target.in
+    "$@" <target.in >target.out {target_input}>&- &
+    target=$!
+    own "$target"
+    wait_until grep -qs '^ready' target.out
+}
+
+release_target() {
+    echo >&"$target_input"
+}
+
+# Starts lattrace and waits until it is tracing. Sets $tracer.
+start_tracer() {
+    need_attach
+    rm -f tracer.err
+    "$LATTRACE" "$@" >tracer.out 2>tracer.err &
+    tracer=$!
+    own "$tracer"
+    wait_until is_tracing
+}
+
+is_tracing() {
+    grep -qs '^lattrace: tracing ' tracer.err && return
+    ! has_ended "$tracer" || assert_match tracer.err '^lattrace: tracing '
+    return 1
+}
+
+# Waits for a child to end by itself, with status 0.
+finish() {
+    wait_until has_ended "$1"
+    assert_status 0 wait "$1"
+}
+
+stop_tracer() {
+    kill -TERM "$tracer"
+    finish "$tracer"
+}
+
+run_tests() {
+    local names=("$@") number=0 name scratch status
+    ((${#names[@]})) || mapfile -t names < <(compgen -A function test_)
+    echo "1..${#names[@]}"
+    for name in "${names[@]}"; do
+        scratch=$(mktemp -d)
+        (
+            set -eE
+            owned=()
+            trap 'echo "line $LINENO failed: $BASH_COMMAND" >&2' ERR
+            trap end_owned EXIT
+            cd "$scratch"
+            "$name"
+        ) >"$scratch.log" 2>&1 </dev/null
+        status=$?
+        number=$((number + 1))
+        name=${name#test_}
+        if ((status != 0)); then
+            echo "not ok $number - ${name//_/ }"
+            cat "$scratch.log" "$scratch/tracer.err" 2>/dev/null | sed 's/^/# /'
+        elif [[ -e $scratch/.skipped ]]; then
+            echo "ok $number - ${name//_/ } # SKIP $(<"$scratch/.skipped")"
+        else
+            echo "ok $number - ${name//_/ }"
+        fi
+        rm -rf "$scratch" "$scratch.log"
+    done
+}

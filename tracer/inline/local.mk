@@ -1,0 +1,1 @@
+liblattrace_a_SOURCES += tracer/inline/inline.c

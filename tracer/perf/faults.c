@@ -1,0 +1,3 @@
+#include "tracer/observer.h"
+
+const struct observer faults_observer = {0};

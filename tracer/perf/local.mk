@@ -1,0 +1,2 @@
+liblattrace_a_SOURCES += tracer/perf/faults.c
+liblattrace_a_SOURCES += tracer/perf/wakeups.c

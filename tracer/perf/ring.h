@@ -1,0 +1,23 @@
+/* A perf event and its buffer of records. */
+#pragma once
+
+#include <linux/perf_event.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
+struct perf_ring {
+    int descriptor;
+    struct perf_event_mmap_page *header; /* NULL unless open */
+    size_t data_size;
+};
+
+/* perf_event_open for a software event of user code, with CLOCK_MONOTONIC times and O_CLOEXEC.
+ * Fills in those parts of ATTRIBUTES. Returns a descriptor, or -1 with errno. */
+int perf_open_software(struct perf_event_attr *attributes, pid_t tid, int cpu);
+
+/* Takes over DESCRIPTOR, which may be -1. PAGES is a power of two. False with errno on failure. */
+bool perf_ring_map(struct perf_ring *ring, int descriptor, size_t pages);
+void perf_ring_close(struct perf_ring *ring);
+
+/* Moves the next record into RECORD, cut to SIZE bytes. False if there is none. */
+bool perf_ring_next(struct perf_ring *ring, struct perf_event_header *record, size_t size);

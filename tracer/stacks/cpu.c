@@ -1,0 +1,3 @@
+#include "tracer/observer.h"
+
+const struct observer cpu_observer = {0};

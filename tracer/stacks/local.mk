@@ -1,0 +1,2 @@
+liblattrace_a_SOURCES += tracer/stacks/stacks.c
+liblattrace_a_SOURCES += tracer/stacks/cpu.c

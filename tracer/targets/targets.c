@@ -1,0 +1,3 @@
+#include "tracer/observer.h"
+
+const struct observer targets_observer = {0};
