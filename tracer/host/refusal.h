@@ -1,9 +1,20 @@
+/* Why the host says no, and what would change its answer. Each function returns one line of raw
+ * text for the caller to free. */
 #pragma once
 
 #include <sys/types.h>
 
-/* One line on why attaching to PID failed with ERROR, and the cure. The caller frees it. */
+/* Attaching to PID, or reading its files in /proc, failed with ERROR. The line names PID. */
 char *explain_attach_refusal(pid_t pid, int error);
 
 /* Likewise when PID is lattrace's own child, the command to be launched. */
 char *explain_launch_refusal(pid_t pid, int error);
+
+/* A perf event could not be opened. */
+char *explain_perf_refusal(int error);
+
+/* NULL unless /proc is missing, or numbers processes otherwise than lattrace does. */
+char *explain_unusable_proc(void);
+
+/* NULL unless /proc hides processes, which a search by name then cannot find. */
+char *explain_hidden_processes(void);

@@ -3,11 +3,13 @@
 
 #include <linux/perf_event.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 struct perf_ring {
     int descriptor;
     struct perf_event_mmap_page *header; /* NULL unless open */
+    const char *data;
     size_t data_size;
 };
 
@@ -21,3 +23,6 @@ void perf_ring_close(struct perf_ring *ring);
 
 /* Moves the next record into RECORD, cut to SIZE bytes. False if there is none. */
 bool perf_ring_next(struct perf_ring *ring, struct perf_event_header *record, size_t size);
+
+/* Copies out SIZE bytes from POSITION, which counts as data_head does. */
+void perf_ring_copy(const struct perf_ring *ring, uint64_t position, void *buffer, size_t size);
