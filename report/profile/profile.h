@@ -1,0 +1,120 @@
+/* All that is known of a run, of an interval, or of several runs. Every text in it has been through
+ * escape_text, so it is valid UTF-8 with no control characters. */
+#pragma once
+
+#include "base/lookup.h"
+#include "base/memory.h"
+#include "report/profile/series.h"
+#include "report/profile/stats.h"
+
+/* The first three are the same syscalls, divided in three ways. */
+enum row_kind {
+    ROW_SYSCALL, /* by operation */
+    ROW_TARGET,  /* by operation and target, for those that have one */
+    ROW_THREAD,  /* by operation and thread */
+    ROW_REPLY,   /* by target */
+    ROW_FAULT,   /* by target */
+    ROW_WAKEUP,  /* by thread */
+    ROW_STACK,   /* by operation and stack; only calls and total_ns are kept */
+    ROW_SAMPLE,  /* CPU samples by stack; likewise */
+    ROW_KIND_COUNT
+};
+
+/* A stack as text is "function\tlibrary\n" for each frame, outermost first. */
+struct row_key {
+    enum row_kind kind;
+    enum wait_class wait_class;
+    pid_t tid;             /* 0 unless it is one thread's */
+    const char *operation; /* "" if the kind has none */
+    const char *label;     /* the target, the stack, the name of folded threads, or "" */
+};
+
+struct row {
+    struct row_key key;
+    struct stats stats;
+};
+
+#define OTHER_TARGETS "(other targets)"
+#define OTHER_THREADS "(other threads)"
+#define OTHER_PROCESSES "(other processes)"
+#define OTHER_STACKS "(other stacks)\t(other stacks)\n"
+
+struct waiting_call {
+    pid_t tid;
+    char *thread, *operation;
+    char *target, *arguments, *holder; /* each may be NULL */
+    int64_t elapsed_ns;
+    int64_t slept_before_ns; /* or UNMEASURED */
+    enum wait_class wait_class;
+};
+
+struct process_profile {
+    uint64_t id; /* tells it from the others of its host */
+    char *host;
+    pid_t pid, ppid; /* 0 if it stands for exited processes, folded by name */
+    int64_t members; /* how many processes it stands for */
+    char *name, *title;
+    bool ended;
+    char *engine, *clock, *fallback_reason; /* each may be NULL */
+    int64_t resolution_ns;                  /* 0 if unknown */
+    struct usage usage;
+    ARRAY_OF(struct row *) rows;
+    ARRAY_OF(struct waiting_call) in_flight;
+    Hash_table *row_index, *thread_names;
+};
+
+struct named_suspect {
+    char *description;
+    bool seen;
+};
+
+/* One of the slowest spans. */
+struct outlier {
+    int64_t unix_us; /* when it began, or UNMEASURED */
+    int64_t duration_ns;
+    pid_t pid, tid;
+    char *host, *thread, *operation;
+    char *target, *arguments; /* each may be NULL */
+    int error;
+    bool unclear;
+    /* For wake-ups; else NULL, UNMEASURED or empty. */
+    char *policy;
+    int64_t cpu, timer_slack_ns, timer_wait_ns, cpu_wait_ns;
+    ARRAY_OF(struct named_suspect) suspects;
+};
+
+typedef ARRAY_OF(struct outlier) outlier_list;
+typedef ARRAY_OF(char *) text_list;
+
+struct profile {
+    char *host;            /* "" if unknown, or if there are several */
+    int64_t runs;          /* how many were merged */
+    int64_t start_unix_us; /* the earliest, or UNMEASURED */
+    int64_t duration_ns;   /* summed over runs */
+    int64_t lost;
+    int64_t dropped_lines;
+    ARRAY_OF(struct process_profile *) processes;
+    text_list caveats;
+    /* These two leave out idle and partial spans. */
+    outlier_list slowest[SPAN_KIND_COUNT];  /* slowest first */
+    struct series *series[SPAN_KIND_COUNT]; /* NULL if there were none */
+    Hash_table *process_index;
+};
+
+struct profile *profile_new(void);
+void profile_free(struct profile *profile); /* takes NULL */
+
+/* Adds the next interval of the same run, whose calls in flight replace the earlier ones. Past the
+ * limits of trim.h, rare rows are folded together; totals stay exact. */
+void profile_append(struct profile *total, const struct profile *interval);
+/* Adds another run, exactly, and frees it. */
+void profile_merge(struct profile *total, struct profile *run);
+
+bool profile_has(const struct profile *profile, enum row_kind kind);
+bool profile_is_estimated(const struct profile *profile);
+/* What its processes used together. */
+struct usage profile_usage(const struct profile *profile);
+/* The name of the thread or threads in a ROW_THREAD or ROW_WAKEUP. */
+const char *row_thread_name(const struct process_profile *process, const struct row *row);
+
+void text_list_clear(text_list *list);

@@ -1,0 +1,47 @@
+/* The figures of a set of spans. All zeros is an empty set. */
+#pragma once
+
+#include "base/event.h"
+#include "report/profile/histogram.h"
+
+enum { WAIT_CLASS_COUNT = WAIT_UNCLEAR + 1, SPAN_KIND_COUNT = SPAN_WAKEUP + 1 };
+
+struct error_count {
+    int error;
+    int64_t count;
+};
+
+struct stats {
+    int64_t calls;     /* began and returned while traced */
+    int64_t partial;   /* add to total_ns and cpu_ns, and to nothing else */
+    int64_t estimated; /* how many of those two were not seen */
+    int64_t total_ns;
+    int64_t cpu_ns;
+    int64_t cpu_calls; /* how many of them cpu_ns covers */
+    int64_t bytes;
+    struct histogram histogram; /* lacks calls that were counted but not timed */
+    struct error_count *errors; /* sorted by number */
+    size_t error_kinds;
+};
+
+/* A span of UNMEASURED duration is counted but not timed, and its weight is an exact count. */
+void stats_add(struct stats *stats, const struct span *span);
+void stats_add_errors(struct stats *stats, int error, int64_t count);
+void stats_merge(struct stats *into, const struct stats *from);
+void stats_clear(struct stats *stats);
+
+int64_t stats_errors(const struct stats *stats);
+/* The errors that only say "not yet": EAGAIN and EINPROGRESS. */
+bool error_is_retry(int error);
+int64_t stats_retries(const struct stats *stats);
+
+/* Each may be UNMEASURED. */
+int64_t stats_total_ns(const struct stats *stats);
+int64_t stats_cpu_ns(const struct stats *stats);
+int64_t stats_mean_ns(const struct stats *stats);
+
+/* A sum of figures that are not negative, which stops at the largest instead of wrapping. */
+static inline int64_t capped_sum(int64_t left, int64_t right)
+{
+    return left > INT64_MAX - right ? INT64_MAX : left + right;
+}
