@@ -3,6 +3,8 @@
 
 #include "syscalls/syscalls.h"
 
+#include <stddef.h>
+
 struct selection;
 
 /* An empty set. */
@@ -16,4 +18,9 @@ char *selection_add(struct selection *selection, const char *expression);
 bool selection_has(const struct selection *selection, const struct syscall_info *call);
 /* Whether it takes calls with no name unless told otherwise, as "all" and "!read" do. */
 bool selection_has_unnamed(const struct selection *selection);
+/* Whether it singles out a call with no name, as "999" and "!syscall_999" do. */
+bool selection_names_numbers(const struct selection *selection);
 bool selection_is_everything(const struct selection *selection);
+
+/* The INDEXth word that an expression may use, sets before calls; NULL past the last. */
+const char *selection_word(size_t index);
