@@ -1,1 +1,2 @@
-liblattrace_a_SOURCES += tracer/targets/targets.c
+liblattrace_a_SOURCES += tracer/targets/targets.c tracer/targets/now.h
+EXTRA_DIST += tests/cli/servers.sh
