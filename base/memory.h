@@ -36,8 +36,8 @@ void *make_room(void *items, size_t count, size_t *room, size_t item_size);
      (array)->items[(array)->count++] = (__VA_ARGS__))
 
 /* Declares ITEM, a pointer to each element in turn. */
-#define ARRAY_FOREACH(item, array)                         \
-    for (__typeof__((array)->items) item = (array)->items; \
+#define ARRAY_FOREACH(item, array)                             \
+    for (__typeof__((array)->items + 0) item = (array)->items; \
          (item) && (item) < (array)->items + (array)->count; (item)++)
 
 void free_at_scope_end(void *pointer_to_pointer);

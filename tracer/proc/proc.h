@@ -5,6 +5,14 @@
 #include "base/memory.h"
 #include "syscalls/syscalls.h"
 
+#include <sys/stat.h>
+
+#ifdef __x86_64__
+#define NATIVE_ABI ABI_X86_64
+#else
+#define NATIVE_ABI ABI_AARCH64
+#endif
+
 /* /proc/TID/task/TID/FILE, which speaks of the one thread. */
 int proc_open(pid_t tid, const char *file, int flags);
 /* All of that file, NUL-terminated, for the caller to free. */
@@ -13,9 +21,12 @@ char *proc_read(pid_t tid, const char *file);
 char *read_whole_file(const char *path);
 /* The target of that link, for the caller to free. */
 char *proc_link(pid_t tid, const char *file);
+bool proc_stat_descriptor(pid_t tid, int descriptor, struct stat *file);
 
 /* What follows "KEY:" and blanks at the start of a line of TEXT, or NULL. */
 const char *proc_field(const char *text, const char *key);
+/* That as a number, or 0. */
+uint64_t proc_number(const char *text, const char *key, int base);
 
 typedef ARRAY_OF(pid_t) pid_list;
 pid_list proc_list_threads(pid_t pid);
@@ -46,6 +57,7 @@ struct proc_status {
     char state;
     uid_t real_uid, effective_uid, saved_uid;
     int seccomp_mode;
+    int seccomp_filters;    /* 0 before Linux 5.9 */
     int64_t peak_rss_bytes; /* or UNMEASURED */
     int64_t voluntary_switches;
     /* Bit N - 1 stands for signal N. */
@@ -63,6 +75,7 @@ struct proc_schedstat {
 
 /* From an open schedstat file. False also if the kernel keeps no such figures. */
 bool proc_read_schedstat(int descriptor, struct proc_schedstat *schedstat);
+bool proc_schedstat(pid_t tid, struct proc_schedstat *schedstat);
 
 struct proc_syscall {
     long number;
@@ -74,10 +87,15 @@ struct proc_syscall {
 /* False unless the thread is asleep or stopped in a call. */
 bool proc_parse_syscall(const char *text, struct proc_syscall *call);
 bool proc_syscall(pid_t tid, struct proc_syscall *call);
+/* The call that a sleeping thread is in, seen through restart_syscall where that is possible. */
+const struct syscall_info *proc_identify_call(pid_t tid, enum abi abi,
+                                              const struct proc_syscall *call);
 
 /* The ABI of its executable. */
 enum abi proc_abi(pid_t tid);
 
+/* Leaves NAME as it is if the thread is gone. */
+void proc_read_name(pid_t tid, char name[TASK_NAME_SIZE]);
 /* Refreshes the name and title of IDENTITY, where they can be read. Returns whether they changed.
  */
 bool proc_name_process(struct process_identity *identity);
