@@ -7,12 +7,12 @@
 
 struct live_view;
 struct profile;
-struct view_options;
+struct report_options;
 
 /* Finds the terminal but leaves it as it is until live_resume, so call this before tracing and that
  * after the notices. Returns NULL and sets *ERROR, for the caller to free, if there is no usable
  * terminal or no ncurses. OPTIONS give the first grouping and order. */
-struct live_view *live_open(const struct view_options *options, char **error);
+struct live_view *live_open(const struct report_options *options, char **error);
 /* Restores the terminal. LIVE may be NULL. */
 void live_close(struct live_view *live);
 

@@ -1,0 +1,18 @@
+VISUAL_ASSETS = report/visual/assets/flame.css report/visual/assets/flame.js \
+	report/visual/assets/page.css report/visual/assets/page.js
+
+liblattrace_a_SOURCES += report/visual/visual.h report/visual/assets.S \
+	report/visual/breakdown.c report/visual/breakdown.h \
+	report/visual/flame.c report/visual/flame.h report/visual/folded.c \
+	report/visual/heat_map.c report/visual/heat_map.h report/visual/html.c \
+	report/visual/html_histogram.c report/visual/html_histogram.h \
+	report/visual/html_table.c report/visual/html_table.h \
+	report/visual/markup.c report/visual/markup.h \
+	report/visual/stack_sets.c report/visual/stack_sets.h report/visual/live.h
+
+liblattrace_a_SOURCES += report/visual/live_absent.c
+
+# The compiler's dependency tracking does not see .incbin.
+report/visual/assets.$(OBJEXT): $(VISUAL_ASSETS)
+
+EXTRA_DIST += $(VISUAL_ASSETS)

@@ -1,0 +1,224 @@
+#include "report/visual/flame.h"
+
+#include "report/views/summary.h"
+#include "report/visual/markup.h"
+#include "report/visual/visual.h"
+
+#include <string.h>
+
+enum {
+    FRAME_HEIGHT = 19,
+    HEADER_HEIGHT = 72, /* title, legend and the line that describes the frame pointed at */
+    MARGIN = 16,
+    IMAGE_WIDTH = 1200,
+    LIBRARY_COLOURS = 6,
+    MAX_FRAMES = 10000,
+    LEGEND_NAME_WIDTH = 24,
+};
+
+/* Narrower frames than this share of the whole have room for no letter until they are zoomed. */
+#define LABELLED_SHARE 0.015
+
+struct library {
+    const char *name;
+    double weight;
+};
+
+struct flame {
+    FILE *out;
+    const struct stack_set *set;
+    int64_t least_ns;                     /* smaller frames are left out */
+    ARRAY_OF(struct library *) libraries; /* largest first */
+};
+
+struct extent {
+    size_t frames;
+    int depth;
+};
+
+static struct extent measure(const struct stack_node *node, int64_t least_ns)
+{
+    if (node->total_ns < least_ns)
+        return (struct extent){0};
+    struct extent extent = {.frames = 1, .depth = 1};
+    ARRAY_FOREACH (child, &node->children) {
+        struct extent below = measure(*child, least_ns);
+        extent.frames += below.frames;
+        extent.depth = MAX(extent.depth, below.depth + 1);
+    }
+    return extent;
+}
+
+/* Leaves out only as much as keeps a browser quick. */
+static int64_t least_drawn_ns(const struct stack_node *root)
+{
+    int64_t least_ns = MAX(root->total_ns / 100000, 1);
+    while (least_ns < root->total_ns / 2 && measure(root, least_ns).frames > MAX_FRAMES)
+        least_ns *= 2;
+    return least_ns;
+}
+
+int flame_height(const struct stack_set *set)
+{
+    return HEADER_HEIGHT + FRAME_HEIGHT * measure(set->root, least_drawn_ns(set->root)).depth;
+}
+
+static void weigh_libraries(struct flame *flame, Hash_table *index, const struct stack_node *node)
+{
+    if (node->kind == NODE_FRAME) {
+        struct library *library = lookup_name(index, node->library);
+        if (!library) {
+            library = NEW(struct library);
+            library->name = node->library;
+            ARRAY_PUSH(&flame->libraries, lookup_add(index, library));
+        }
+        library->weight += node->total_ns;
+    }
+    ARRAY_FOREACH (child, &node->children)
+        weigh_libraries(flame, index, *child);
+}
+
+static int compare_libraries(const void *left, const void *right)
+{
+    const struct library *a = *(struct library *const *)left, *b = *(struct library *const *)right;
+    return a->weight == b->weight ? strcmp(a->name, b->name) : a->weight < b->weight ? 1 : -1;
+}
+
+static size_t coloured_libraries(const struct flame *flame)
+{
+    return MIN(flame->libraries.count, LIBRARY_COLOURS);
+}
+
+static void write_colour_class(const struct flame *flame, const struct stack_node *node)
+{
+    if (node->kind != NODE_FRAME) {
+        fputs(node->kind == NODE_OPERATION ? "syscall" : "process", flame->out);
+        return;
+    }
+    size_t rank = 0;
+    while (rank < coloured_libraries(flame) &&
+           strcmp(flame->libraries.items[rank]->name, node->library) != 0)
+        rank++;
+    fprintf(flame->out, "library%zu", rank);
+}
+
+static void write_legend(const struct flame *flame)
+{
+    FILE *out = flame->out;
+    fputs("<text class=\"legend\" y=\"40\">", out);
+    for (size_t rank = 0; rank < coloured_libraries(flame); rank++) {
+        AUTO_FREE char *name = cut_start(flame->libraries.items[rank]->name, LEGEND_NAME_WIDTH);
+        fprintf(out, "<tspan class=\"library%zu\">&#9632; </tspan>", rank);
+        markup_text(out, name);
+        fputs("&#8195;", out);
+    }
+    if (flame->libraries.count > LIBRARY_COLOURS)
+        fprintf(out, "<tspan class=\"library%d\">&#9632; </tspan>others&#8195;", LIBRARY_COLOURS);
+    if (flame->set->query.kind == ROW_STACK)
+        fputs("<tspan class=\"syscall\">&#9632; </tspan>syscall", out);
+    fputs("</text>\n", out);
+}
+
+static double share_of_whole(const struct flame *flame, int64_t ns)
+{
+    return (double)ns / flame->set->root->total_ns;
+}
+
+static void write_description(const struct flame *flame, const struct stack_node *node)
+{
+    FILE *out = flame->out;
+    const char *about = node->estimated ? "~" : "";
+    fputs("<title>", out);
+    markup_text(out, node->name);
+    if (*node->library) {
+        fputs(" in ", out);
+        markup_text(out, node->library);
+    }
+    fprintf(out, ": %s%s, ", about, format_duration(node->total_ns).text);
+    markup_text(out, format_share(share_of_whole(flame, node->total_ns)).text);
+    fprintf(out, ", %s%s %s%s</title>", about, format_count(node->count).text, flame->set->unit,
+            plural(node->count));
+}
+
+/* Each frame is an <svg> of its own, which clips its label at any width with no script. */
+static void write_frames(const struct flame *flame, const struct stack_node *node, double start,
+                         int depth)
+{
+    if (node->total_ns < flame->least_ns)
+        return;
+    FILE *out = flame->out;
+    double share = share_of_whole(flame, node->total_ns);
+    fputs("<svg class=\"frame ", out);
+    write_colour_class(flame, node);
+    fprintf(out, "%s\" x=\"%.6f%%\" y=\"%d\" width=\"%.6f%%\" height=\"%d\">",
+            share < LABELLED_SHARE ? " narrow" : "", 100 * start,
+            HEADER_HEIGHT + FRAME_HEIGHT * depth, 100 * share, FRAME_HEIGHT);
+    write_description(flame, node);
+    fputs("<rect width=\"100%\" height=\"100%\"/>", out);
+    markup_element(out, "text x=\"4\" y=\"13.5\"", node->name);
+    fputs("</svg>\n", out);
+    ARRAY_FOREACH (child, &node->children) {
+        write_frames(flame, *child, start, depth + 1);
+        start += share_of_whole(flame, (*child)->total_ns);
+    }
+}
+
+void flame_write(FILE *out, const struct stack_set *set)
+{
+    struct flame flame = {.out = out, .set = set, .least_ns = least_drawn_ns(set->root)};
+    Hash_table *library_index = lookup_by_name_new(free);
+    weigh_libraries(&flame, library_index, set->root);
+    if (flame.libraries.count)
+        qsort(flame.libraries.items, flame.libraries.count, sizeof(struct library *),
+              compare_libraries);
+
+    fprintf(out, "<svg class=\"flame\" width=\"100%%\" height=\"%d\">\n", flame_height(set));
+    fprintf(out, "<text class=\"heading\" y=\"18\">%s: %s%s</text>\n", set->title,
+            set->root->estimated ? "~" : "", format_duration(set->root->total_ns).text);
+    write_legend(&flame);
+    fputs("<text class=\"readout\" y=\"62\">Callers are above what they call. "
+          "Width is time; the order from left to right means nothing.</text>\n",
+          out);
+    write_frames(&flame, set->root, 0, 0);
+    fputs("</svg>\n", out);
+
+    free(flame.libraries.items);
+    hash_free(library_index);
+}
+
+static void begin_image(FILE *out, const struct profile *profile, int height)
+{
+    AUTO_FREE char *headline = summary_headline(profile);
+    fprintf(out,
+            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
+            "<svg xmlns=\"http://www.w3.org/2000/svg\" class=\"image\" width=\"%d\" "
+            "height=\"%d\">\n",
+            IMAGE_WIDTH, height);
+    markup_element(out, "title", headline);
+    fprintf(out, "\n<style><![CDATA[\n%s]]></style>\n", flame_css);
+    fputs("<rect class=\"paper\" width=\"100%\" height=\"100%\"/>\n", out);
+    markup_element(out, "text class=\"headline\" x=\"1%\" y=\"28\"", headline);
+}
+
+void write_svg(FILE *out, const struct profile *profile, const struct report_options *options)
+{
+    stack_set_list sets = stack_sets_new(profile, options);
+    int top = 3 * MARGIN, height = top + (sets.count ? 0 : 2 * MARGIN);
+    ARRAY_FOREACH (set, &sets)
+        height += flame_height(set) + MARGIN;
+
+    begin_image(out, profile, height);
+    ARRAY_FOREACH (set, &sets) {
+        fprintf(out, "\n<svg x=\"1%%\" y=\"%d\" width=\"98%%\">\n", top);
+        flame_write(out, set);
+        fputs("</svg>", out);
+        top += flame_height(set) + MARGIN;
+    }
+    if (sets.count == 0)
+        fprintf(out,
+                "\n<text x=\"1%%\" y=\"%d\">This run has no stacks. "
+                "-k records those of syscalls, and --cpu those on a CPU.</text>",
+                top + MARGIN);
+    fprintf(out, "\n<script><![CDATA[\n%s]]></script>\n</svg>\n", flame_js);
+    stack_sets_free(&sets);
+}

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "report/views/views.h"
+
+#include <stdio.h>
+
+struct page {
+    FILE *out;
+    const struct profile *profile;
+    const struct report_options *options;
+};
+
+void html_table(const struct page *page, const struct table *table);
+
+/* The same, for a table whose rows have scopes and sum spans of that KIND and CLASSES. Each opens
+ * to its histogram and breakdown; the first is open already if OPEN_FIRST. */
+void html_table_of_stats(const struct page *page, const struct table *table, enum span_kind kind,
+                         enum class_filter classes, bool open_first);
