@@ -1,1 +1,22 @@
-lattrace_SOURCES += cli/main.c
+lattrace_SOURCES += \
+	cli/collector.c cli/collector.h \
+	cli/conflicts.c cli/conflicts.h \
+	cli/console.c cli/console.h \
+	cli/destination.c cli/destination.h \
+	cli/ending.c \
+	cli/job.c cli/job.h \
+	cli/load.c cli/load.h \
+	cli/load_saved.c cli/load_saved.h \
+	cli/main.c \
+	cli/option_table.c cli/option_table.h \
+	cli/options.c cli/options.h \
+	cli/outputs.c cli/outputs.h \
+	cli/replace.c cli/replace.h \
+	cli/session.c cli/session.h \
+	cli/stream.c cli/stream.h \
+	cli/trace.c
+
+# Unit tests and fuzzers link these too.
+liblattrace_a_SOURCES += cli/values.c cli/values.h
+
+lattrace_LDFLAGS = -no-pie -Wl,--warn-unresolved-symbols

@@ -1,4 +1,90 @@
-int main(void)
+#include "base/clock.h"
+#include "cli/load.h"
+#include "cli/session.h"
+#include "tracer/host/doctor.h"
+#include "tracer/targets/now.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/wait.h>
+
+/* The functions here return a wait status, since lattrace may have to die as its command did. */
+#define SUCCEEDED 0
+#define FAILED W_EXITCODE(EXIT_LATTRACE_FAILED, 0)
+
+static int close_stdout(int wait_status)
 {
-    return 125;
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return wait_status;
+    complain("cannot write to stdout: %s", strerror(errno));
+    return FAILED;
+}
+
+static int report_loaded(const struct options *options, struct outputs *outputs)
+{
+    struct profile *profile = load_runs(options, outputs);
+    if (!profile)
+        return FAILED;
+    outputs_write_final(outputs, profile);
+    profile_free(profile);
+    return outputs_wait(outputs, -1) ? SUCCEEDED : FAILED;
+}
+
+static int report_now(const struct options *options, struct outputs *outputs)
+{
+    struct collector collector = collector_new(outputs, &options->recording);
+    AUTO_FREE char *error = report_threads_now(&options->trace, recorder_sink(collector.recorder));
+    collect(&collector, now_ns());
+    if (error)
+        console_error(outputs_console(outputs), "%s", error);
+    else
+        outputs_write_final(outputs, collector.total);
+    collector_free(&collector);
+    return outputs_wait(outputs, -1) && !error ? SUCCEEDED : FAILED;
+}
+
+static int run_with_outputs(struct options *options)
+{
+    if (options->mode != MODE_TRACE)
+        survive_failed_writes();
+    struct outputs *outputs = outputs_open(options);
+    if (!outputs)
+        return FAILED;
+    struct profile *baseline = options->baseline ? load_baseline(options, outputs) : NULL;
+    options->report.baseline = baseline;
+
+    int wait_status = options->baseline && !baseline ? FAILED
+                      : options->mode == MODE_LOAD   ? report_loaded(options, outputs)
+                      : options->mode == MODE_NOW    ? report_now(options, outputs)
+                                                     : run_session(options, outputs);
+    profile_free(baseline);
+    outputs_close(outputs);
+    return wait_status;
+}
+
+static int run(struct options *options)
+{
+    switch (options->mode) {
+    case MODE_HELP:
+        argp_help(&option_table, stdout, ARGP_HELP_STD_HELP, (char *)PACKAGE_NAME);
+        return close_stdout(SUCCEEDED);
+    case MODE_VERSION:
+        puts(PACKAGE_STRING);
+        return close_stdout(SUCCEEDED);
+    case MODE_DOCTOR:
+        signal(SIGCHLD, SIG_DFL);
+        return close_stdout(W_EXITCODE(!run_doctor(stdout), 0));
+    default:
+        return run_with_outputs(options);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    reserve_standard_descriptors();
+    struct options options;
+    int wait_status = options_parse(&options, argc, argv) ? run(&options) : FAILED;
+    options_free(&options);
+    return job_mirror_status(wait_status);
 }

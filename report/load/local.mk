@@ -1,0 +1,10 @@
+liblattrace_a_SOURCES += \
+	report/load/slice.h \
+	report/load/strace_arguments.c report/load/strace_arguments.h \
+	report/load/strace_calls.c report/load/strace_calls.h \
+	report/load/strace_clock.c report/load/strace_clock.h \
+	report/load/strace_line.c report/load/strace_line.h \
+	report/load/strace_log.c report/load/strace_log.h \
+	report/load/strace_meaning.c report/load/strace_meaning.h \
+	report/load/strace_owner.c report/load/strace_owner.h \
+	report/load/strace_tasks.c report/load/strace_tasks.h

@@ -1,0 +1,36 @@
+/* What lattrace says on stderr, apart from reports. Messages are raw text, and are escaped here. */
+#pragma once
+
+#include "base/memory.h"
+#include "cli/stream.h"
+
+/* Waits for stderr, so it is for when no process is being traced. */
+void complain(const char *format, ...) PRINTF_LIKE(1);
+
+/* Whether DESCRIPTOR is a terminal that understands escape sequences. */
+bool is_capable_terminal(int descriptor);
+/* Whether lattrace is in the foreground job of the terminal DESCRIPTOR. */
+bool is_in_foreground(int descriptor);
+
+/* Nothing that follows ever waits. */
+struct console {
+    struct stream *stream;
+    bool quiet;
+    bool shows_status;
+    bool holding;
+    ARRAY_OF(char *) held;
+};
+
+/* Left out under -q. */
+void console_notice(struct console *console, const char *format, ...) PRINTF_LIKE(2);
+void console_error(struct console *console, const char *format, ...) PRINTF_LIKE(2);
+/* TEXT has been escaped already. */
+void console_warning(struct console *console, const char *text);
+
+/* One line that is rewritten in place, if stderr is a terminal. */
+void console_show_status(struct console *console, const char *text);
+void console_clear_status(struct console *console);
+
+/* Keeps messages back while something else has the screen. */
+void console_hold(struct console *console);
+void console_release(struct console *console);

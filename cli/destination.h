@@ -1,0 +1,40 @@
+/* A place that a report goes to: a stream, or a file that is replaced whole. */
+#pragma once
+
+#include "cli/stream.h"
+
+#include <sys/types.h>
+
+struct standard_streams {
+    struct stream *output; /* the same as errors if they lead to the same place */
+    struct stream *errors;
+    int wake; /* for any stream */
+};
+
+struct destination {
+    const char *name;
+    struct stream *stream; /* NULL if it is replaced */
+    int descriptor;        /* -1 unless it was opened for this stream */
+    char *path;            /* of a regular file, with links resolved */
+    mode_t mode;
+    bool created;
+    bool written;
+    int error; /* of a replacement */
+};
+
+void standard_streams_open(struct standard_streams *standard);
+void standard_streams_close(struct standard_streams *standard);
+
+struct destination destination_of_stream(struct stream *stream, const char *name);
+/* Makes sure that NAME can be written, but leaves what it holds. "-" is stdout. Unless APPENDS,
+ * each write replaces a regular file. False with errno on failure. */
+bool destination_open(struct destination *destination, const char *name, bool appends,
+                      const struct standard_streams *standard);
+/* Removes a file that was created and never written. */
+void destination_close(struct destination *destination);
+
+/* Takes over BYTES. */
+void destination_write(struct destination *destination, char *bytes, size_t size);
+struct stream_status destination_status(const struct destination *destination);
+/* -1 if it is replaced. */
+int destination_descriptor(const struct destination *destination);

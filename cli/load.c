@@ -1,0 +1,217 @@
+#include "cli/load.h"
+
+#include "base/clock.h"
+#include "cli/collector.h"
+#include "cli/conflicts.h"
+#include "cli/load_saved.h"
+#include "cli/values.h"
+#include "report/load/strace_log.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <string.h>
+
+enum { PIECE_SIZE = 128 << 10 };
+
+#define NOT_LOADABLE \
+    "neither a run saved with -o FILE.json nor a log of strace -T (uncompressed, in UTF-8)"
+
+struct input {
+    const char *name;
+    FILE *file;
+    char *bytes; /* the latest piece */
+    size_t size;
+};
+
+struct loader {
+    const struct options *options;
+    struct outputs *outputs;
+    bool is_baseline;
+    struct profile *total;
+    struct saved_batch saved;
+
+    /* A log stays open while more files of the same strace -ff may follow. */
+    struct strace_log *log;
+    struct collector collector;
+    const char *log_name;
+};
+
+static bool refuse(struct loader *loader, const char *name, const char *cause)
+{
+    console_error(outputs_console(loader->outputs), "%s: %s", name, cause);
+    return false;
+}
+
+static bool read_piece(struct input *input)
+{
+    input->size = fread(input->bytes, 1, PIECE_SIZE, input->file);
+    return input->size;
+}
+
+static bool merge_saved(struct loader *loader)
+{
+    return saved_batch_merge(&loader->saved, &loader->total, outputs_console(loader->outputs));
+}
+
+static bool load_saved_run(struct loader *loader, struct input *input)
+{
+    AUTO_FREE char *conflict = find_saved_run_conflict(loader->options);
+    if (conflict && !loader->is_baseline)
+        return refuse(loader, input->name, conflict);
+
+    /* A little past the limit, for the parser to refuse. */
+    char *bytes;
+    size_t size;
+    FILE *whole = allocated(open_memstream(&bytes, &size));
+    do
+        fwrite(input->bytes, 1, input->size, whole);
+    while (ftell(whole) <= (long)SAVED_RUN_MAX_MIB << 20 && read_piece(input));
+    fclose(whole);
+    return !saved_batch_add(&loader->saved, input->name, bytes, size) || merge_saved(loader);
+}
+
+/* The N of a file that strace -ff named PREFIX.N, or 0. */
+static pid_t tid_in_name(const char *name)
+{
+    const char *dot = strrchr(name, '.');
+    int tid;
+    return dot && parse_whole_number(dot + 1, 1, 1 << 22, &tid) ? tid : 0;
+}
+
+static bool are_of_one_trace(const char *left, const char *right)
+{
+    return tid_in_name(left) && tid_in_name(right) &&
+           strncmp(left, right, strrchr(left, '.') + 1 - left) == 0;
+}
+
+static void open_log(struct loader *loader, const char *name)
+{
+    struct recorder_options recording = loader->options->recording;
+    recording.host = "";
+    recording.lines &= !loader->is_baseline;
+    loader->collector = collector_new(loader->outputs, &recording);
+    loader->log = strace_log_new(loader->collector.recorder, loader->options->calls,
+                                 recording.lines ? recording.slow_ns : NEVER);
+    loader->log_name = name;
+}
+
+static void discard_log(struct loader *loader)
+{
+    if (!loader->log)
+        return;
+    collector_free(&loader->collector);
+    strace_log_free(loader->log);
+    loader->log = NULL;
+}
+
+static bool close_log(struct loader *loader)
+{
+    if (!loader->log)
+        return true;
+    if (!strace_log_finish(loader->log))
+        return refuse(loader, loader->log_name, NOT_LOADABLE);
+    collect_last(&loader->collector, strace_log_time(loader->log));
+    merge_run(&loader->total, loader->collector.total);
+    loader->collector.total = NULL;
+    discard_log(loader);
+    return true;
+}
+
+/* Here no process waits, so lines wait for their reader and none is dropped. */
+static bool keep_up(struct loader *loader)
+{
+    bool has_lines = loader->options->recording.lines && !loader->is_baseline;
+    if (has_lines && !outputs_wait(loader->outputs, -1))
+        return false;
+    if (has_lines || recorder_is_filling(loader->collector.recorder))
+        collect(&loader->collector, strace_log_time(loader->log));
+    return true;
+}
+
+static bool load_log(struct loader *loader, struct input *input)
+{
+    bool continues = loader->log && !strace_log_had_tids(loader->log) &&
+                     are_of_one_trace(loader->log_name, input->name);
+    if (!continues) {
+        if (!close_log(loader))
+            return false;
+        open_log(loader, input->name);
+    }
+    strace_log_begin_file(loader->log, tid_in_name(input->name));
+    do {
+        if (!strace_log_feed(loader->log, input->bytes, input->size))
+            break;
+        if (!keep_up(loader))
+            return false;
+    } while (read_piece(input));
+    const char *fault = strace_log_end_file(loader->log);
+    return fault ? refuse(loader, input->name, fault) : keep_up(loader);
+}
+
+static bool load_input(struct loader *loader, struct input *input)
+{
+    /* strace -ff leaves an empty file for a thread that made none of the chosen calls. */
+    if (!read_piece(input) && !ferror(input->file) && !tid_in_name(input->name))
+        return refuse(loader, input->name, "the file is empty");
+    if (ferror(input->file))
+        return refuse(loader, input->name, strerror(errno));
+    bool loaded = saved_run_recognize(input->bytes, input->size) ? load_saved_run(loader, input)
+                                                                 : load_log(loader, input);
+    return loaded && (!ferror(input->file) || refuse(loader, input->name, "read error"));
+}
+
+static bool load_file(struct loader *loader, const char *name)
+{
+    bool is_stdin = strcmp(name, "-") == 0;
+    FILE *file = is_stdin ? stdin : fopen(name, "re");
+    if (!file)
+        return refuse(loader, name, strerror(errno));
+    AUTO_FREE char *bytes = allocated(malloc(PIECE_SIZE));
+    bool loaded = load_input(loader, &(struct input){is_stdin ? "stdin" : name, file, bytes, 0});
+    if (!is_stdin)
+        fclose(file);
+    return loaded;
+}
+
+static int compare_tids(const void *left, const void *right)
+{
+    return tid_in_name(*(const char *const *)left) - tid_in_name(*(const char *const *)right);
+}
+
+/* A shell puts trace.1000 before its parent, trace.999. */
+static void put_parents_first(const char **names, size_t count)
+{
+    for (size_t start = 0, end; start < count; start = end) {
+        for (end = start + 1; end < count && are_of_one_trace(names[start], names[end]);)
+            end++;
+        qsort(names + start, end - start, sizeof *names, compare_tids);
+    }
+}
+
+static struct profile *load_files(struct loader *loader, const char **names, size_t count)
+{
+    put_parents_first(names, count);
+    bool loaded = true;
+    for (size_t i = 0; loaded && i < count; i++)
+        loaded = load_file(loader, names[i]);
+    if (loaded && merge_saved(loader) && close_log(loader)) {
+        return loader->total;
+    }
+    saved_batch_clear(&loader->saved);
+    discard_log(loader);
+    profile_free(loader->total);
+    outputs_wait(loader->outputs, -1);
+    return NULL;
+}
+
+struct profile *load_runs(const struct options *options, struct outputs *outputs)
+{
+    return load_files(&(struct loader){.options = options, .outputs = outputs},
+                      options->loads.items, options->loads.count);
+}
+
+struct profile *load_baseline(const struct options *options, struct outputs *outputs)
+{
+    return load_files(&(struct loader){.options = options, .outputs = outputs, .is_baseline = true},
+                      (const char *[]){options->baseline}, 1);
+}

@@ -1,0 +1,10 @@
+/* Saved runs and logs of strace, told apart by their content. */
+#pragma once
+
+#include "cli/outputs.h"
+
+/* Each returns NULL if a file cannot be used, which it has then said. "-" is stdin. */
+
+/* The files of --load, merged. */
+struct profile *load_runs(const struct options *options, struct outputs *outputs);
+struct profile *load_baseline(const struct options *options, struct outputs *outputs);

@@ -1,0 +1,41 @@
+/* The command line. */
+#pragma once
+
+#include "cli/option_table.h"
+#include "report/recorder.h"
+#include "report/report.h"
+#include "tracer/options.h"
+#include "tracer/proc/proc.h"
+
+enum mode { MODE_TRACE, MODE_NOW, MODE_LOAD, MODE_DOCTOR, MODE_HELP, MODE_VERSION };
+
+typedef ARRAY_OF(const char *) word_list;
+
+struct options {
+    enum mode mode;
+    struct trace_options trace;
+    struct recorder_options recording;
+    struct report_options report;
+    struct line_style line_style;
+
+    int64_t for_ns;   /* 0: until the end */
+    int64_t every_ns; /* 0: one report */
+    bool live;
+    bool quiet;
+    word_list outputs;
+    bool format_forced;
+    enum format format;
+    word_list loads;
+    const char *baseline;
+
+    /* What the first three point to. */
+    pid_list pids;
+    word_list names, paths;
+    struct selection *calls, *histogram_calls;
+
+    bool given[KEY_COUNT];
+};
+
+/* False if the command line is wrong, which it has then said. Free OPTIONS either way. */
+bool options_parse(struct options *options, int argc, char **argv);
+void options_free(struct options *options);

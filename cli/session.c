@@ -1,0 +1,117 @@
+#include "cli/session.h"
+
+#include "base/clock.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/wait.h>
+
+static void update_status(struct session *session)
+{
+    int old_stop_signal = session->status.command_stop_signal;
+    session->status = tracer_status(session->tracer);
+    if (session->status.command_stop_signal && !old_stop_signal)
+        job_notice_command_stop(session->status.command_stop_signal);
+}
+
+/* A command needs its tracer in order to stop, or to run its handler for Ctrl-Z. */
+static bool may_stop(const struct session *session)
+{
+    const struct tracer_status *status = &session->status;
+    return !session->options->trace.command || status->command_ended || status->command_stop_signal;
+}
+
+bool session_wait(struct session *session, int64_t deadline_ns, bool tracing)
+{
+    struct pollfd watched[] = {
+        {.fd = may_stop(session) ? session->job.stops : -1},
+        {.fd = session->job.signals},
+        {.fd = tracer_descriptor(session->tracer)},
+        {.fd = outputs_descriptor(session->outputs)},
+        {.fd = tracing ? recorder_descriptor(session->collector.recorder) : -1},
+        {.fd = session->live ? live_descriptor(session->live) : -1},
+    };
+    for (size_t i = 0; i < COUNT_OF(watched); i++)
+        watched[i].events = POLLIN;
+
+    int64_t left_ns = deadline_ns - now_ns();
+    struct timespec timeout = ns_to_timespec(MAX(left_ns, 0));
+    ppoll(watched, COUNT_OF(watched), deadline_ns == NEVER ? NULL : &timeout, NULL);
+    update_status(session);
+    return watched[0].revents && may_stop(session);
+}
+
+void session_pass_on(struct session *session, struct job_signal signal)
+{
+    /* What outlives the command has probably left the terminal behind. */
+    if (!signal.from_terminal || session->status.command_ended)
+        tracer_signal_survivors(session->tracer, signal.number);
+}
+
+static void create_tracer(struct session *session)
+{
+    const struct trace_options *trace = &session->options->trace;
+    struct event_sink sink = recorder_sink(session->collector.recorder);
+    if (session->live && trace->command) {
+        struct lent_terminal lent = job_hide_terminal();
+        session->tracer = tracer_new(trace, sink);
+        job_return_terminal(lent);
+    } else {
+        session->tracer = tracer_new(trace, sink);
+    }
+}
+
+static void close_live_view(struct session *session)
+{
+    live_close(session->live);
+    session->live = NULL;
+    console_release(session->console);
+}
+
+static int trace_and_report(struct session *session)
+{
+    int exit_status = EXIT_LATTRACE_FAILED;
+    AUTO_FREE char *error = tracer_start(session->tracer, &exit_status);
+    if (error) {
+        close_live_view(session);
+        collect(&session->collector, now_ns());
+        console_error(session->console, "%s", error);
+        outputs_wait(session->outputs, 5000);
+        return W_EXITCODE(exit_status, 0);
+    }
+    update_status(session);
+    trace_until_done(session);
+
+    tracer_finish(session->tracer);
+    int64_t end_ns = now_ns();
+    update_status(session);
+    close_live_view(session);
+    console_clear_status(session->console);
+    collect_last(&session->collector, end_ns);
+    outputs_write_final(session->outputs, session->collector.total);
+
+    if (!await_ending(session))
+        return W_EXITCODE(EXIT_LATTRACE_FAILED, 0);
+    return session->options->trace.command ? session->status.command_wait_status : 0;
+}
+
+int run_session(const struct options *options, struct outputs *outputs)
+{
+    struct session session = {
+        .options = options, .outputs = outputs, .console = outputs_console(outputs)};
+    AUTO_FREE char *error = NULL;
+    if (options->live && !(session.live = live_open(&options->report, &error))) {
+        complain("%s", error);
+        return W_EXITCODE(EXIT_LATTRACE_FAILED, 0);
+    }
+    session.collector = collector_new(outputs, &options->recording);
+    create_tracer(&session);
+    session.job = job_begin(options->trace.command);
+
+    int wait_status = trace_and_report(&session);
+
+    tracer_free(session.tracer);
+    collector_free(&session.collector);
+    job_end(&session.job);
+    return wait_status;
+}

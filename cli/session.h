@@ -1,0 +1,37 @@
+/* A trace of live processes, from its start to lattrace's exit. */
+#pragma once
+
+#include "cli/collector.h"
+#include "cli/job.h"
+#include "report/visual/live.h"
+#include "tracer/tracer.h"
+
+/* Returns lattrace's wait status: a launched command's own, unless lattrace failed. */
+int run_session(const struct options *options, struct outputs *outputs);
+
+/* The rest is shared by its two halves: trace.c, then ending.c once the report is due. */
+
+struct session {
+    const struct options *options;
+    struct outputs *outputs;
+    struct console *console;
+    struct collector collector;
+    struct tracer *tracer;
+    struct tracer_status status;
+    struct live_view *live; /* or NULL */
+    struct job job;
+    int ending_signal; /* 0 unless a signal ended the trace */
+};
+
+/* Waits for any news or until DEADLINE_NS, and updates the status. If the job is being suspended,
+ * it returns true instead once it is safe to call job_stop. */
+bool session_wait(struct session *session, int64_t deadline_ns, bool tracing);
+
+/* Passes SIGNAL to the launched processes, unless they have had it. */
+void session_pass_on(struct session *session, struct job_signal signal);
+
+/* Returns when the trace should end. */
+void trace_until_done(struct session *session);
+
+/* Waits for the report's readers and the launched processes. Returns whether all was written. */
+bool await_ending(struct session *session);

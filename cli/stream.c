@@ -1,0 +1,177 @@
+#include "cli/stream.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <poll.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/queue.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct chunk {
+    char *bytes;
+    size_t size;
+    size_t written;
+    STAILQ_ENTRY(chunk) next;
+};
+
+struct stream {
+    int descriptor;
+    int wake;
+    bool is_file;
+    bool has_thread;
+    pthread_t thread;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    STAILQ_HEAD(, chunk) chunks;
+    struct stream_status status;
+    bool closing;
+};
+
+bool write_all(int descriptor, const char *bytes, size_t size)
+{
+    while (size) {
+        ssize_t written = write(descriptor, bytes, size);
+        if (written >= 0) {
+            bytes += written;
+            size -= written;
+        } else if (errno == EAGAIN) {
+            /* A launched command can make the descriptors that it shares non-blocking. */
+            poll(&(struct pollfd){.fd = descriptor, .events = POLLOUT}, 1, -1);
+        } else if (errno != EINTR) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* As many whole lines as a pipe takes in one piece. */
+static size_t next_piece(const struct stream *stream, const char *bytes, size_t size)
+{
+    if (stream->is_file || size <= PIPE_BUF)
+        return size;
+    const char *line_end = memrchr(bytes, '\n', PIPE_BUF);
+    return line_end ? (size_t)(line_end + 1 - bytes) : PIPE_BUF;
+}
+
+static void drop_first_chunk(struct stream *stream)
+{
+    struct chunk *chunk = STAILQ_FIRST(&stream->chunks);
+    STAILQ_REMOVE_HEAD(&stream->chunks, next);
+    free(chunk->bytes);
+    free(chunk);
+}
+
+/* Called with the lock, which it gives up meanwhile. */
+static void write_piece(struct stream *stream, struct chunk *chunk)
+{
+    const char *bytes = chunk->bytes + chunk->written;
+    size_t size = next_piece(stream, bytes, chunk->size - chunk->written);
+    int error = stream->status.error;
+
+    pthread_mutex_unlock(&stream->lock);
+    if (!error && !write_all(stream->descriptor, bytes, size))
+        error = errno;
+    pthread_mutex_lock(&stream->lock);
+
+    stream->status = (struct stream_status){stream->status.backlog - size, now_ns(), error};
+    chunk->written += size;
+    if (chunk->written == chunk->size)
+        drop_first_chunk(stream);
+}
+
+static void destroy(struct stream *stream)
+{
+    while (!STAILQ_EMPTY(&stream->chunks))
+        drop_first_chunk(stream);
+    free(stream);
+}
+
+static void *write_chunks(void *argument)
+{
+    struct stream *stream = argument;
+    pthread_mutex_lock(&stream->lock);
+    while (!stream->closing) {
+        if (STAILQ_EMPTY(&stream->chunks)) {
+            eventfd_write(stream->wake, 1);
+            pthread_cond_wait(&stream->changed, &stream->lock);
+        } else {
+            write_piece(stream, STAILQ_FIRST(&stream->chunks));
+        }
+    }
+    pthread_mutex_unlock(&stream->lock);
+    destroy(stream);
+    return NULL;
+}
+
+struct stream *stream_new(int descriptor, int wake)
+{
+    struct stat file;
+    struct stream *stream = NEW(struct stream);
+    *stream = (struct stream){
+        .descriptor = descriptor,
+        .wake = wake,
+        .is_file = fstat(descriptor, &file) == 0 && S_ISREG(file.st_mode),
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .changed = PTHREAD_COND_INITIALIZER,
+        .chunks = STAILQ_HEAD_INITIALIZER(stream->chunks),
+    };
+    return stream;
+}
+
+void stream_free(struct stream *stream)
+{
+    if (!stream->has_thread) {
+        destroy(stream);
+        return;
+    }
+    pthread_mutex_lock(&stream->lock);
+    pthread_t thread = stream->thread;
+    bool may_be_stuck = stream->status.backlog;
+    stream->closing = true;
+    pthread_cond_signal(&stream->changed);
+    pthread_mutex_unlock(&stream->lock);
+    if (may_be_stuck)
+        pthread_detach(thread);
+    else
+        pthread_join(thread, NULL);
+}
+
+void stream_write(struct stream *stream, char *bytes, size_t size)
+{
+    pthread_mutex_lock(&stream->lock);
+    if (!stream->has_thread && !stream->status.error) {
+        stream->status.error = pthread_create(&stream->thread, NULL, write_chunks, stream);
+        stream->has_thread = !stream->status.error;
+    }
+    if (stream->status.error || !size) {
+        free(bytes);
+    } else {
+        struct chunk *chunk = NEW(struct chunk);
+        *chunk = (struct chunk){.bytes = bytes, .size = size};
+        STAILQ_INSERT_TAIL(&stream->chunks, chunk, next);
+        if (!stream->status.backlog)
+            stream->status.waiting_since_ns = now_ns();
+        stream->status.backlog += size;
+        pthread_cond_signal(&stream->changed);
+    }
+    pthread_mutex_unlock(&stream->lock);
+}
+
+struct stream_status stream_status(struct stream *stream)
+{
+    pthread_mutex_lock(&stream->lock);
+    struct stream_status status = stream->status;
+    pthread_mutex_unlock(&stream->lock);
+    return status;
+}
+
+int stream_descriptor(const struct stream *stream)
+{
+    return stream->descriptor;
+}

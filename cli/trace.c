@@ -1,0 +1,245 @@
+#include "cli/session.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define COLLECT_PERIOD_NS (250 * NS_PER_MS)
+#define LINE_PERIOD_NS (50 * NS_PER_MS)
+#define SCREEN_PERIOD_NS NS_PER_S
+
+/* Something that is done once a period. */
+struct timer {
+    int64_t due_ns;
+    int64_t period_ns;
+};
+
+struct progress {
+    int64_t start_ns;
+    int64_t end_ns;
+    struct timer interval, screen;
+    int64_t interval_start_ns;
+    int64_t status_ns, status_calls; /* as of the last status line */
+    bool done;
+};
+
+static struct timer timer_start(int64_t now, int64_t period_ns)
+{
+    return (struct timer){period_ns ? now + period_ns : NEVER, period_ns};
+}
+
+/* Periods that were missed are skipped, and the later ones keep their place. */
+static bool timer_fires(struct timer *timer, int64_t now)
+{
+    if (now < timer->due_ns)
+        return false;
+    timer->due_ns += ((now - timer->due_ns) / timer->period_ns + 1) * timer->period_ns;
+    return true;
+}
+
+static char *describe_tracees(const struct tracer_status *status)
+{
+    return format_text("%zu process%s, %zu thread%s", status->processes,
+                       status->processes == 1 ? "" : "es", status->threads,
+                       status->threads == 1 ? "" : "s");
+}
+
+static void announce(struct session *session)
+{
+    const struct options *options = session->options;
+    AUTO_FREE char *tracees = describe_tracees(&session->status);
+    if (options->for_ns)
+        console_notice(session->console, "tracing %s for %s", tracees,
+                       format_duration(options->for_ns).text);
+    else
+        console_notice(session->console, "tracing %s; Ctrl-C ends the trace and reports", tracees);
+}
+
+/* A command, or a pipeline that prints what it reads, writes to the terminal at any moment. */
+static bool has_terminal_to_itself(const struct options *options)
+{
+    struct stat output;
+    bool piped = fstat(STDOUT_FILENO, &output) == 0 && S_ISFIFO(output.st_mode);
+    return !options->trace.command && !(piped && (options->recording.lines || options->every_ns));
+}
+
+static void show_status(struct session *session, struct progress *progress, int64_t now)
+{
+    int64_t calls = recorder_calls(session->collector.recorder);
+    double seconds = (double)(now - progress->status_ns) / NS_PER_S;
+    int64_t rate = (int64_t)((double)(calls - progress->status_calls) / seconds);
+    progress->status_ns = now;
+    progress->status_calls = calls;
+
+    long elapsed = (now - progress->start_ns) / NS_PER_S;
+    AUTO_FREE char *tracees = describe_tracees(&session->status);
+    AUTO_FREE char *text = session->options->trace.calls
+                               ? format_text("%ld:%02ld  %s, %s calls a second", elapsed / 60,
+                                             elapsed % 60, tracees, format_count(rate).text)
+                               : format_text("%ld:%02ld  %s", elapsed / 60, elapsed % 60, tracees);
+    console_show_status(session->console, text);
+}
+
+static char *format_heading(int64_t from_ns, int64_t to_ns)
+{
+    char time_of_day[16];
+    strftime(time_of_day, sizeof time_of_day, "%T", localtime(&(time_t){time(NULL)}));
+    return format_text("%s, from %.2f s to %.2f s", time_of_day, (double)from_ns / NS_PER_S,
+                       (double)to_ns / NS_PER_S);
+}
+
+static void report_interval(struct session *session, struct progress *progress, int64_t now)
+{
+    struct collector *collector = &session->collector;
+    AUTO_FREE char *heading =
+        format_heading(progress->interval_start_ns - progress->start_ns, now - progress->start_ns);
+    outputs_write_interval(session->outputs, collector->interval, collector->total, heading);
+    profile_free(collector->interval);
+    collector->interval = profile_new();
+    progress->interval_start_ns = now;
+}
+
+static void report_so_far(struct session *session, const struct progress *progress)
+{
+    tracer_flush(session->tracer);
+    int64_t now = now_ns();
+    collect(&session->collector, now);
+    AUTO_FREE char *heading = format_heading(0, now - progress->start_ns);
+    const struct profile *total = session->collector.total;
+    outputs_write_interval(session->outputs, total, total, heading);
+}
+
+static void keep_time(struct session *session, struct progress *progress)
+{
+    int64_t now = now_ns();
+    if (now >= progress->end_ns) {
+        progress->done = true;
+        return;
+    }
+    bool interval_due = timer_fires(&progress->interval, now);
+    bool screen_due = timer_fires(&progress->screen, now);
+    if (interval_due || (screen_due && session->live))
+        tracer_flush(session->tracer);
+    collect(&session->collector, now_ns());
+
+    if (interval_due)
+        report_interval(session, progress, now);
+    if (screen_due && session->live) {
+        live_show(session->live, session->collector.screen);
+        session->collector.screen = profile_new();
+    } else if (screen_due && has_terminal_to_itself(session->options)) {
+        show_status(session, progress, now);
+    }
+}
+
+static void end_by_signal(struct session *session, struct progress *progress,
+                          struct job_signal signal)
+{
+    bool has_command = session->options->trace.command;
+    /* Ctrl-\ is the command's business: a JVM prints its threads and goes on. */
+    if (has_command && signal.number == SIGQUIT && signal.from_terminal)
+        return;
+    /* A terminal that hangs up tells only its session's leader, which the command would be. */
+    if (has_command && signal.number == SIGHUP && signal.from_terminal && getsid(0) == getpid()) {
+        tracer_signal_survivors(session->tracer, SIGHUP);
+        tracer_signal_survivors(session->tracer, SIGCONT);
+    }
+    session->ending_signal = signal.number;
+    progress->done = true;
+}
+
+static void take_signals(struct session *session, struct progress *progress)
+{
+    for (struct job_signal signal;
+         !progress->done && (signal = job_next_signal(&session->job)).number;) {
+        switch (signal.number) {
+        case SIGUSR1:
+            report_so_far(session, progress);
+            break;
+        case SIGWINCH:
+            if (session->live)
+                live_resize(session->live);
+            break;
+        case SIGCONT:
+            if (session->live)
+                live_resume(session->live);
+            break;
+        default:
+            end_by_signal(session, progress, signal);
+        }
+    }
+}
+
+/* A stopped tracer would freeze what it is attached to. */
+static void suspend(struct session *session, struct progress *progress)
+{
+    bool attached = !session->options->trace.command;
+    if (attached)
+        tracer_pause(session->tracer);
+    if (session->live)
+        live_suspend(session->live);
+    console_clear_status(session->console);
+    outputs_wait(session->outputs, 100);
+
+    job_stop();
+
+    AUTO_FREE char *error = attached ? tracer_resume(session->tracer) : NULL;
+    if (error) {
+        console_error(session->console, "cannot go on tracing: %s", error);
+        progress->done = true;
+    } else if (session->live) {
+        live_resume(session->live);
+    }
+}
+
+static struct progress begin(struct session *session)
+{
+    const struct options *options = session->options;
+    if (!options->trace.command)
+        announce(session);
+    if (options->every_ns)
+        session->collector.interval = profile_new();
+    if (session->live) {
+        session->collector.screen = profile_new();
+        outputs_wait(session->outputs, 100);
+        console_hold(session->console);
+        live_resume(session->live);
+    }
+    int64_t now = now_ns();
+    int64_t screen_ns = session->live && options->every_ns ? options->every_ns : SCREEN_PERIOD_NS;
+    return (struct progress){
+        .start_ns = now,
+        .end_ns = options->for_ns ? now + options->for_ns : NEVER,
+        .interval = timer_start(now, options->every_ns),
+        .screen = timer_start(now, screen_ns),
+        .interval_start_ns = now,
+        .status_ns = now,
+    };
+}
+
+static int64_t next_deadline(const struct session *session, const struct progress *progress)
+{
+    int64_t collect_ns =
+        now_ns() + (session->options->recording.lines ? LINE_PERIOD_NS : COLLECT_PERIOD_NS);
+    return MIN(MIN(progress->end_ns, collect_ns),
+               MIN(progress->interval.due_ns, progress->screen.due_ns));
+}
+
+void trace_until_done(struct session *session)
+{
+    struct progress progress = begin(session);
+    while (!progress.done && !session->status.ended) {
+        if (session_wait(session, next_deadline(session, &progress), true))
+            suspend(session, &progress);
+        take_signals(session, &progress);
+        if (session->live && live_descriptor(session->live) >= 0)
+            progress.done |= !live_handle_input(session->live);
+        progress.done |= outputs_check(session->outputs).failed;
+        if (!progress.done && !session->status.ended)
+            keep_time(session, &progress);
+    }
+}

@@ -1,0 +1,97 @@
+#include "report/load/strace_owner.h"
+
+#include <stdio.h>
+
+void ownership_note_attach(struct ownership *ownership, const struct logged_tasks *tasks,
+                           const struct strace_line *line)
+{
+    if (!hash_get_n_entries(tasks->threads)) {
+        bool is_first = !ownership->last_attached;
+        ownership->threaded_pid = is_first && line->attached_with_threads ? line->attached : 0;
+    }
+    ownership->last_attached = line->attached;
+}
+
+/* The thread whose clone is about to return TID. */
+static struct logged_thread *find_creator_ahead(struct logged_tasks *tasks, pid_t tid,
+                                                struct slice ahead)
+{
+    struct slice text;
+    char result[16];
+    snprintf(result, sizeof result, "= %d", tid);
+    while (take_until(&ahead, '\n', &text)) {
+        if (!slice_find(text, result))
+            continue;
+        struct strace_line line;
+        strace_line_parse(text, &line);
+        struct logged_thread *thread = tasks_find(tasks, line.tid);
+        if (line.kind == LINE_RESUMED && line.result == tid && thread && thread->cloning)
+            return thread;
+    }
+    return NULL;
+}
+
+static struct logged_thread *find_creator(struct logged_tasks *tasks, pid_t tid, struct slice ahead)
+{
+    struct logged_thread *latest = LIST_FIRST(&tasks->cloning);
+    struct logged_thread *certain =
+        latest && LIST_NEXT(latest, in_cloning) ? find_creator_ahead(tasks, tid, ahead) : NULL;
+    return certain ? certain : latest;
+}
+
+static struct logged_thread *add_stranger(struct ownership *ownership, struct logged_tasks *tasks,
+                                          pid_t tid)
+{
+    pid_t pid = ownership->threaded_pid;
+    if (!pid || pid == tid) {
+        ownership->strangers++;
+        return tasks_add(tasks, tid, NULL, false);
+    }
+    struct logged_thread *leader = tasks_find(tasks, pid);
+    return tasks_add(tasks, tid, leader ? leader : tasks_add(tasks, pid, NULL, false), true);
+}
+
+static struct logged_thread *meet(struct ownership *ownership, struct logged_tasks *tasks,
+                                  const struct strace_line *line, pid_t tid, struct slice ahead)
+{
+    /* A new thread cannot begin by resuming a call. */
+    struct logged_thread *creator =
+        line->kind == LINE_RESUMED ? NULL : find_creator(tasks, tid, ahead);
+    if (creator) {
+        creator->child_found = true;
+        tasks_set_cloning(tasks, creator, false);
+        return tasks_add(tasks, tid, creator, creates_thread(held_arguments(&creator->unfinished)));
+    }
+    struct logged_thread *nameless = tasks_find(tasks, 0);
+    if (!nameless || !line->tid)
+        return add_stranger(ownership, tasks, tid);
+    tasks_renumber(tasks, nameless, tid);
+    return nameless;
+}
+
+/* Under -qq exits go unreported, so threads may seem to remain that are inside their last call. */
+static struct logged_thread *find_only_thread(const struct logged_tasks *tasks)
+{
+    struct logged_thread *thread;
+    LIST_FOREACH (thread, &tasks->seen, in_seen) {
+        const struct syscall_info *call = thread->unfinished.info;
+        if (!call || !(call->traits & TRAIT_NEVER_RETURNS) || !LIST_NEXT(thread, in_seen))
+            break;
+    }
+    return thread;
+}
+
+struct logged_thread *find_owner(struct ownership *ownership, struct logged_tasks *tasks,
+                                 const struct strace_line *line, struct slice ahead)
+{
+    pid_t tid = line->tid ? line->tid : ownership->file_tid;
+    struct logged_thread *thread = tid ? NULL : find_only_thread(tasks);
+    if (thread)
+        return thread;
+    tid = tid ? tid : ownership->last_attached;
+    thread = tasks_find(tasks, tid);
+    if (!thread)
+        thread = meet(ownership, tasks, line, tid, ahead);
+    tasks_see(tasks, thread);
+    return thread;
+}
