@@ -208,12 +208,22 @@ char *explain_perf_refusal(int error)
         return copy_text("a seccomp policy forbids perf_event_open; start the container with "
                          "--cap-add=PERFMON, or add SystemCallFilter=@debug to the service");
     if (error == EINVAL || error == E2BIG)
-        return copy_text("this kernel's perf events are too old; boot Linux 4.3 or later");
+        return copy_text("this kernel's perf events are too old; boot Linux 4.7 or later");
     if (error == EMFILE)
         return copy_text("lattrace ran out of file descriptors; raise the limit with ulimit -n");
+    if (error == ENOMEM)
+        return copy_text("no more memory may be locked for perf buffers; raise the limit with "
+                         "ulimit -l, or end this user's other profilers");
     if (denied)
         return copy_text("perf events are denied for this process; run lattrace with sudo");
     return format_text("perf_event_open failed: %s", strerror(error));
+}
+
+char *explain_cpu_wide_refusal(int error)
+{
+    if (error == EACCES)
+        return copy_text("it takes CAP_PERFMON; run lattrace with sudo");
+    return explain_perf_refusal(error);
 }
 
 char *explain_unusable_proc(void)

@@ -12,6 +12,8 @@ char *explain_launch_refusal(pid_t pid, int error);
 
 /* A perf event could not be opened. */
 char *explain_perf_refusal(int error);
+/* Likewise one that watches a whole CPU. */
+char *explain_cpu_wide_refusal(int error);
 
 /* NULL unless /proc is missing, or numbers processes otherwise than lattrace does. */
 char *explain_unusable_proc(void);

@@ -1,3 +1,6 @@
-liblattrace_a_SOURCES += tracer/perf/ring.c tracer/perf/ring.h
+liblattrace_a_SOURCES += tracer/perf/fault_feed.c tracer/perf/fault_feed.h
 liblattrace_a_SOURCES += tracer/perf/faults.c
-liblattrace_a_SOURCES += tracer/perf/wakeups.c
+liblattrace_a_SOURCES += tracer/perf/regions.c tracer/perf/regions.h
+liblattrace_a_SOURCES += tracer/perf/ring.c tracer/perf/ring.h
+
+include tracer/wakeups/local.mk

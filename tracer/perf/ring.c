@@ -19,18 +19,16 @@ int perf_open_software(struct perf_event_attr *attributes, pid_t tid, int cpu)
     return (int)syscall(SYS_perf_event_open, attributes, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
 }
 
-bool perf_ring_map(struct perf_ring *ring, int descriptor, size_t pages)
+static bool map_ring(struct perf_ring *ring, int descriptor, size_t pages, int protection)
 {
     *ring = (struct perf_ring){.descriptor = -1};
     if (descriptor < 0)
         return false;
     size_t page_size = getpagesize();
-    void *memory =
-        mmap(NULL, (1 + pages) * page_size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+    void *memory = mmap(NULL, (1 + pages) * page_size, protection, MAP_SHARED, descriptor, 0);
     if (memory == MAP_FAILED) {
-        int error = errno;
         close(descriptor);
-        errno = error;
+        errno = ENOMEM;
         return false;
     }
     *ring = (struct perf_ring){
@@ -40,6 +38,16 @@ bool perf_ring_map(struct perf_ring *ring, int descriptor, size_t pages)
         .data_size = pages * page_size,
     };
     return true;
+}
+
+bool perf_ring_map(struct perf_ring *ring, int descriptor, size_t pages)
+{
+    return map_ring(ring, descriptor, pages, PROT_READ | PROT_WRITE);
+}
+
+bool perf_ring_map_overwriting(struct perf_ring *ring, int descriptor, size_t pages)
+{
+    return map_ring(ring, descriptor, pages, PROT_READ);
 }
 
 void perf_ring_close(struct perf_ring *ring)
@@ -61,7 +69,7 @@ void perf_ring_copy(const struct perf_ring *ring, uint64_t position, void *buffe
         memcpy((char *)buffer + before_wrap, ring->data, size - before_wrap);
 }
 
-bool perf_ring_next(struct perf_ring *ring, struct perf_event_header *record, size_t size)
+bool perf_ring_peek(const struct perf_ring *ring, struct perf_event_header *record, size_t size)
 {
     uint64_t tail = ring->header->data_tail;
     if (tail == __atomic_load_n(&ring->header->data_head, __ATOMIC_ACQUIRE))
@@ -70,6 +78,19 @@ bool perf_ring_next(struct perf_ring *ring, struct perf_event_header *record, si
     const struct perf_event_header *next =
         (const void *)(ring->data + (tail & (ring->data_size - 1)));
     perf_ring_copy(ring, tail, record, MIN(size, next->size));
-    __atomic_store_n(&ring->header->data_tail, tail + next->size, __ATOMIC_RELEASE);
+    return true;
+}
+
+void perf_ring_skip(struct perf_ring *ring, const struct perf_event_header *record)
+{
+    uint64_t tail = ring->header->data_tail + record->size;
+    __atomic_store_n(&ring->header->data_tail, tail, __ATOMIC_RELEASE);
+}
+
+bool perf_ring_next(struct perf_ring *ring, struct perf_event_header *record, size_t size)
+{
+    if (!perf_ring_peek(ring, record, size))
+        return false;
+    perf_ring_skip(ring, record);
     return true;
 }

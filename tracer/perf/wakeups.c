@@ -1,3 +1,0 @@
-#include "tracer/observer.h"
-
-const struct observer wakeups_observer = {0};

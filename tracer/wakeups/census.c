@@ -1,0 +1,163 @@
+#include "tracer/wakeups/census.h"
+
+#include "base/clock.h"
+#include "tracer/proc/proc.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static int64_t cpu_time(pid_t tid)
+{
+    AUTO_CLOSE int file = proc_open(tid, "schedstat", O_RDONLY);
+    struct proc_schedstat schedstat;
+    if (file >= 0 && proc_read_schedstat(file, &schedstat))
+        return schedstat.cpu_ns;
+    struct proc_stat stat;
+    return proc_thread_stat(tid, &stat) ? stat.user_ns + stat.kernel_ns : 0;
+}
+
+static int by_tid(const void *left, const void *right)
+{
+    const struct cpu_share *a = left, *b = right;
+    return a->tid - b->tid;
+}
+
+static cpu_shares list_tasks(void)
+{
+    cpu_shares tasks = {0};
+    pid_list processes = proc_list_processes();
+    ARRAY_FOREACH (pid, &processes) {
+        pid_list threads = proc_list_threads(*pid);
+        ARRAY_FOREACH (tid, &threads)
+            ARRAY_PUSH(&tasks, (struct cpu_share){*pid, *tid, cpu_time(*tid)});
+        free(threads.items);
+    }
+    free(processes.items);
+    if (tasks.count)
+        qsort(tasks.items, tasks.count, sizeof tasks.items[0], by_tid);
+    return tasks;
+}
+
+struct census census_take(bool with_tasks)
+{
+    struct census census = {.begun_ns = now_ns()};
+    census.interrupts = read_whole_file("/proc/interrupts");
+    census.cpu_times = read_whole_file("/proc/stat");
+    if (with_tasks)
+        census.tasks = list_tasks();
+    census.ended_ns = now_ns();
+    return census;
+}
+
+void census_free(struct census *census)
+{
+    free(census->tasks.items);
+    free(census->interrupts);
+    free(census->cpu_times);
+    *census = (struct census){0};
+}
+
+cpu_shares census_who_ran(const struct census *before, const struct census *after)
+{
+    cpu_shares shares = {0};
+    if (!before->tasks.count)
+        return shares;
+    ARRAY_FOREACH (task, &after->tasks) {
+        const struct cpu_share *then =
+            bsearch(task, before->tasks.items, before->tasks.count, sizeof *task, by_tid);
+        struct cpu_share share = *task;
+        share.ran_ns -= then ? then->ran_ns : 0;
+        if (share.ran_ns > 0)
+            ARRAY_PUSH(&shares, share);
+    }
+    sort_longest_first(&shares);
+    return shares;
+}
+
+static const char *next_line(const char *line)
+{
+    const char *end = strchr(line, '\n');
+    return end && end[1] ? end + 1 : NULL;
+}
+
+/* Offline CPUs have no column. */
+static int column_of_cpu(const char *table, int cpu)
+{
+    int number, length;
+    for (int column = 0; sscanf(table, " CPU%d%n", &number, &length) == 1; column++) {
+        if (number == cpu)
+            return column;
+        table += length;
+    }
+    return -1;
+}
+
+/* Returns the interrupt's number, or -1 for the processor's own kinds, which tracing causes. */
+static long parse_interrupt(const char *line, int column, int64_t *count)
+{
+    char *rest;
+    long number = strtol(line, &rest, 10);
+    if (rest == line || *rest++ != ':')
+        return -1;
+    for (int i = 0; i <= column; i++)
+        *count = strtoll(rest, &rest, 10);
+    return number;
+}
+
+/* The last word of the line is the device's. */
+static void name_interrupt(long number, const char *line, struct interrupt_load *load)
+{
+    const char *end = strchrnul(line, '\n'), *word = end;
+    while (word > line && !isspace((unsigned char)word[-1]))
+        word--;
+    snprintf(load->name, sizeof load->name, "%ld (%.*s)", number, (int)(end - word), word);
+}
+
+struct interrupt_load census_busiest_interrupt(const struct census *before,
+                                               const struct census *after, int cpu)
+{
+    struct interrupt_load busiest = {0};
+    if (!before->interrupts || !after->interrupts)
+        return busiest;
+    int column = column_of_cpu(after->interrupts, cpu);
+    if (column < 0 || column != column_of_cpu(before->interrupts, cpu))
+        return busiest;
+    for (const char *old = before->interrupts, *new = after->interrupts;
+         (old = next_line(old)) && (new = next_line(new));) {
+        int64_t old_count = 0, new_count = 0;
+        long number = parse_interrupt(new, column, &new_count);
+        if (number >= 0 && number == parse_interrupt(old, column, &old_count) &&
+            new_count - old_count > busiest.count) {
+            busiest.count = new_count - old_count;
+            name_interrupt(number, new, &busiest);
+        }
+    }
+    return busiest;
+}
+
+static bool parse_losses(const char *text, int cpu, struct cpu_losses *losses)
+{
+    char label[32];
+    snprintf(label, sizeof label, "\ncpu%d ", cpu);
+    const char *line = text ? strstr(text, label) : NULL;
+    int64_t hard, soft, stolen, tick_ns = NS_PER_S / sysconf(_SC_CLK_TCK);
+    if (!line || sscanf(line, "%*s %*s %*s %*s %*s %*s %" SCNd64 " %" SCNd64 " %" SCNd64, &hard,
+                        &soft, &stolen) != 3)
+        return false;
+    *losses = (struct cpu_losses){(hard + soft) * tick_ns, stolen * tick_ns};
+    return true;
+}
+
+struct cpu_losses census_cpu_losses(const struct census *before, const struct census *after,
+                                    int cpu)
+{
+    struct cpu_losses old, new;
+    if (!parse_losses(before->cpu_times, cpu, &old) || !parse_losses(after->cpu_times, cpu, &new))
+        return (struct cpu_losses){0};
+    return (struct cpu_losses){new.interrupts_ns - old.interrupts_ns,
+                               new.stolen_ns - old.stolen_ns};
+}

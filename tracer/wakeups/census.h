@@ -1,0 +1,42 @@
+/* What /proc shows any user of who and what has had the CPUs so far. The difference of two tells
+ * what went on between them. */
+#pragma once
+
+#include "tracer/wakeups/switch_log.h"
+
+struct census {
+    int64_t begun_ns, ended_ns; /* 0 for none, which differs from any other in nothing */
+    cpu_shares tasks;           /* by tid */
+    char *interrupts;           /* /proc/interrupts */
+    char *cpu_times;            /* /proc/stat */
+};
+
+/* Tasks cost several microseconds each. */
+struct census census_take(bool with_tasks);
+void census_free(struct census *census);
+
+static inline int64_t census_period(const struct census *before, const struct census *after)
+{
+    return after->ended_ns - before->begun_ns;
+}
+
+/* The tasks that ran in between, on any CPU, longest first. */
+cpu_shares census_who_ran(const struct census *before, const struct census *after);
+
+struct interrupt_load {
+    char name[64];
+    int64_t count;
+};
+
+/* The device that interrupted CPU most often in between. */
+struct interrupt_load census_busiest_interrupt(const struct census *before,
+                                               const struct census *after, int cpu);
+
+/* Time that no task had, in steps of a clock tick. */
+struct cpu_losses {
+    int64_t interrupts_ns;
+    int64_t stolen_ns; /* by a hypervisor */
+};
+
+struct cpu_losses census_cpu_losses(const struct census *before, const struct census *after,
+                                    int cpu);

@@ -1,0 +1,35 @@
+/* When a waiting thread asked to be woken. */
+#pragma once
+
+#include "base/clock.h"
+#include "tracer/timeout.h"
+
+/* Another clock is compared with CLOCK_MONOTONIC by reading it between two readings of that. If
+ * those lie far apart, lattrace was preempted and tries again. */
+#define COMPARISON_TOLERANCE_NS (20 * NS_PER_US)
+enum { COMPARISON_ATTEMPTS = 3 };
+
+/* Whether calls of this kind end at a timeout that they are given. */
+bool is_timed_wait(const struct syscall_info *call);
+
+/* Whether this timed wait ended because its time was up. */
+bool timed_out(const struct call *call);
+
+bool is_sleep(const struct syscall_info *call);
+/* Whether it waits for descriptors: poll, select and epoll. */
+bool is_polling(const struct syscall_info *call);
+
+/* How far the kernel lets a poll of that length run over, at a normal priority. */
+int64_t polling_slack(int64_t timeout_ns);
+
+/* How far a time namespace sets a process's clocks ahead of lattrace's. */
+struct clock_offsets {
+    int64_t monotonic_ns;
+    int64_t boottime_ns;
+};
+
+struct clock_offsets read_clock_offsets(pid_t pid);
+
+/* When TIMEOUT, given to CALL, ran out by CLOCK_MONOTONIC. UNMEASURED if that cannot be known. */
+int64_t timeout_deadline(const struct call *call, const struct timeout *timeout,
+                         const struct clock_offsets *offsets);

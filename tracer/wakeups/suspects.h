@@ -1,0 +1,31 @@
+/* Says what may have made a thread late. */
+#pragma once
+
+#include "base/text.h"
+#include "tracer/proc/proc.h"
+#include "tracer/wakeups/census.h"
+
+/* A wake-up that stands on its own, after the thread has run on or gone. */
+struct late_wakeup {
+    struct process_identity process;
+    struct thread_identity thread;
+    struct span span;
+    struct wakeup_detail detail; /* less its policy and suspects */
+    struct proc_stat stat;       /* of the thread as it woke */
+    int64_t polling_slack_ns;
+    int64_t overdue_ns; /* how long after the deadline it asked to wait */
+    const char *cgroup; /* or NULL */
+    cpu_shares seen;    /* on its CPU while it was late */
+};
+
+struct evidence {
+    const struct switch_log *log; /* NULL without privileges */
+    const struct census *before, *after;
+    int64_t throttled_ns; /* between those two */
+};
+
+/* Delivers WAKEUP with its suspects, or with none if EVIDENCE is NULL, and frees what it holds. */
+void deliver_wakeup(const struct event_sink *sink, struct late_wakeup *wakeup,
+                    const struct evidence *evidence);
+
+bool is_realtime(const struct proc_stat *task);
