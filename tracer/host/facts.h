@@ -50,5 +50,7 @@ enum proc_mount check_proc_mount(void);
 struct host_facts learn_host_facts(void);
 struct target_facts learn_target_facts(const struct host_facts *host, pid_t pid);
 
+const char *how_to_gain_privilege(const struct host_facts *host);
+
 /* The cause of a refusal with ERROR and its cure, from facts alone. The caller frees it. */
 char *diagnose_refusal(const struct host_facts *host, const struct target_facts *target, int error);

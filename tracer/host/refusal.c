@@ -10,7 +10,7 @@ enum { YAMA_DESCENDANTS_ONLY = 1, YAMA_ADMIN_ONLY = 2, YAMA_NOBODY = 3 };
 enum { PERF_PARANOIA_OWN_PROCESSES = 2 };
 
 /* Root that lacks the capability had it taken away, so sudo is no cure. */
-static const char *how_to_gain_privilege(const struct host_facts *host)
+const char *how_to_gain_privilege(const struct host_facts *host)
 {
     if (host->uid != 0)
         return "run lattrace with sudo";

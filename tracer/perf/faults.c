@@ -113,7 +113,7 @@ static void adopt_maps(struct faulting_process *state)
     state->maps = (struct maps){0};
 }
 
-static bool wants_maps(struct faulting_process *state)
+static bool wants_maps(const struct faulting_process *state)
 {
     ARRAY_FOREACH (fault, &state->undelivered) {
         if (!fault->backing && now_ns() - state->maps_read_ns > DELIVERY_PERIOD_NS)

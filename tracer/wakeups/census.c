@@ -4,7 +4,6 @@
 #include "tracer/proc/proc.h"
 
 #include <ctype.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -12,9 +11,8 @@
 
 static int64_t cpu_time(pid_t tid)
 {
-    AUTO_CLOSE int file = proc_open(tid, "schedstat", O_RDONLY);
     struct proc_schedstat schedstat;
-    if (file >= 0 && proc_read_schedstat(file, &schedstat))
+    if (proc_schedstat(tid, &schedstat))
         return schedstat.cpu_ns;
     struct proc_stat stat;
     return proc_thread_stat(tid, &stat) ? stat.user_ns + stat.kernel_ns : 0;

@@ -69,7 +69,7 @@ static int64_t total_cpu_wait(struct waiting_thread *state, pid_t tid)
     if (state->schedstat < 0)
         state->schedstat = proc_open(tid, "schedstat", O_RDONLY);
     struct proc_schedstat schedstat;
-    bool known = state->schedstat >= 0 && proc_read_schedstat(state->schedstat, &schedstat);
+    bool known = proc_read_schedstat(state->schedstat, &schedstat);
     return known ? schedstat.cpu_wait_ns : UNMEASURED;
 }
 
