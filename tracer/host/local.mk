@@ -4,3 +4,5 @@ liblattrace_a_SOURCES += tracer/host/probes.c tracer/host/probes.h
 liblattrace_a_SOURCES += tracer/host/refusal.c tracer/host/refusal.h
 
 FIXTURES += tests/fixtures/without
+FIXTURES += tests/fixtures/guarded
+CLI_TESTS += tests/cli/refusals.test

@@ -3,4 +3,6 @@ liblattrace_a_SOURCES += tracer/perf/faults.c
 liblattrace_a_SOURCES += tracer/perf/regions.c tracer/perf/regions.h
 liblattrace_a_SOURCES += tracer/perf/ring.c tracer/perf/ring.h
 
+FIXTURES += tests/fixtures/faulter
+
 include tracer/wakeups/local.mk

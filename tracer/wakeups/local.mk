@@ -6,3 +6,5 @@ liblattrace_a_SOURCES += tracer/wakeups/suspects.c tracer/wakeups/suspects.h
 liblattrace_a_SOURCES += tracer/wakeups/switch_log.c tracer/wakeups/switch_log.h
 liblattrace_a_SOURCES += tracer/wakeups/timerfd.c tracer/wakeups/timerfd.h
 liblattrace_a_SOURCES += tracer/wakeups/wakeups.c
+
+FIXTURES += tests/fixtures/latecomer
