@@ -6,3 +6,5 @@ liblattrace_a_SOURCES += tracer/host/refusal.c tracer/host/refusal.h
 FIXTURES += tests/fixtures/without
 FIXTURES += tests/fixtures/guarded
 CLI_TESTS += tests/cli/refusals.test
+CLI_TESTS += tests/cli/doctor.test
+UNIT_TESTS += tests/unit/refusal

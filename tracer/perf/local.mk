@@ -4,5 +4,7 @@ liblattrace_a_SOURCES += tracer/perf/regions.c tracer/perf/regions.h
 liblattrace_a_SOURCES += tracer/perf/ring.c tracer/perf/ring.h
 
 FIXTURES += tests/fixtures/faulter
+CLI_TESTS += tests/cli/faults.test
+UNIT_TESTS += tests/unit/regions
 
 include tracer/wakeups/local.mk

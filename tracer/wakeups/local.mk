@@ -8,3 +8,4 @@ liblattrace_a_SOURCES += tracer/wakeups/timerfd.c tracer/wakeups/timerfd.h
 liblattrace_a_SOURCES += tracer/wakeups/wakeups.c
 
 FIXTURES += tests/fixtures/latecomer
+UNIT_TESTS += tests/unit/suspects
