@@ -6,5 +6,6 @@ liblattrace_a_SOURCES += tracer/perf/ring.c tracer/perf/ring.h
 FIXTURES += tests/fixtures/faulter
 CLI_TESTS += tests/cli/faults.test
 UNIT_TESTS += tests/unit/regions
+BENCHMARKS += bench/faults.sh
 
 include tracer/wakeups/local.mk

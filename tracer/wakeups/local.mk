@@ -9,3 +9,5 @@ liblattrace_a_SOURCES += tracer/wakeups/wakeups.c
 
 FIXTURES += tests/fixtures/latecomer
 UNIT_TESTS += tests/unit/suspects
+CLI_TESTS += tests/cli/wakeups.test
+BENCHMARKS += bench/wakeups.sh
