@@ -92,6 +92,7 @@ struct in_flight {
     int64_t elapsed_ns;
     int64_t slept_before_ns; /* before the trace began, or UNMEASURED */
     enum wait_class wait_class;
+    const struct stack *stack; /* or NULL */
 };
 
 /* What a process used since its previous usage event. Any figure may be UNMEASURED. */

@@ -31,6 +31,8 @@ struct call {
     /* CLOCK_MONOTONIC, as close as is known to when the kernel's work began and ended. */
     int64_t start_ns;
     int64_t end_ns;
+    /* Each observer's own, zero at first. A signal handler's calls may come inside this one. */
+    uint64_t observed[OBSERVER_COUNT];
 };
 
 struct process {
@@ -39,6 +41,7 @@ struct process {
     size_t thread_count;
     /* Every call of every thread stops: no filter, --budget or --inline hides any. */
     bool sees_every_call;
+    int64_t unbroken_since_ns; /* no selected call was missed since; NEVER while some are */
     void *observed[OBSERVER_COUNT]; /* each observer's own */
 };
 
@@ -72,7 +75,7 @@ struct observer {
      * without O_CLOEXEC. To refuse the run, set *ERROR. */
     void *(*open)(const struct trace_context *context, char **error);
     void (*close)(void *self);
-    /* Whether it must see this call even if that is not selected. */
+    /* Whether threads must be stopped for this call even if that is not selected. */
     bool (*needs_call)(void *self, const struct syscall_info *call);
 
     /* An attached thread is seized but not yet disturbed; a cloned one has not yet run. A launched
@@ -85,7 +88,9 @@ struct observer {
     void (*thread_ended)(void *self, struct thread *thread);
     void (*process_ended)(void *self, struct process *process);
 
-    /* Each once a call, however often it is restarted. The thread is stopped in the first two. */
+    /* Each once for every call that a thread is stopped for, however often it is restarted. The
+     * thread is stopped in the first two. A call that began untraced is entered at the first stop,
+     * if there is one. */
     void (*call_entered)(void *self, struct thread *thread, const struct call *call);
     void (*call_returned)(void *self, struct thread *thread, const struct call *call,
                           struct span *span);
@@ -117,8 +122,11 @@ extern const struct observer targets_observer, stacks_observer, cpu_observer, fa
 
 /* What observers may ask of the engine, from their hooks. */
 
-/* Stops THREAD soon. A call that this interrupts is restarted unseen. */
+/* Stops THREAD at once. A call that this interrupts is restarted, but a transfer is cut short. */
 void engine_interrupt(struct thread *thread);
+
+/* Whether THREAD stops on every call whatever is selected, from its next stop on. */
+void engine_watch_calls(struct thread *thread, bool watch);
 
 /* Stops every thread of PROCESS soon, where its registers may be changed: as on signal delivery,
  * with a blocked call showing -ERESTART* for the kernel to restart. Not in a transfer that would be
