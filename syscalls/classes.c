@@ -95,7 +95,9 @@ static enum wait_class classify_poll(const struct syscall_info *call,
         return WAIT_WORK;
     if (evidence->watches_clients)
         return WAIT_IDLE;
-    return evidence->watches_reply || evidence->owes_answer ? WAIT_BLOCKED : WAIT_IDLE;
+    if (evidence->watches_reply || evidence->owes_answer)
+        return WAIT_BLOCKED;
+    return evidence->watches_peer ? WAIT_UNCLEAR : WAIT_IDLE;
 }
 
 static enum wait_class classify_futex(const struct syscall_info *call,

@@ -26,12 +26,13 @@ struct wait_evidence {
 
     /* Of the descriptor that is read. */
     enum channel_kind channel;
-    bool nonblocking;
-    bool wrote_last; /* this side has written since it last read */
+    bool nonblocking; /* the call could not wait, or was too quick to have waited */
+    bool wrote_last;  /* this side has written since it last read */
 
     /* Of the descriptors that a poll watches. */
     bool watches_clients; /* a listener or an accepted socket */
-    bool watches_reply;   /* an outbound socket that awaits one */
+    bool watches_reply;   /* an outbound socket that awaits one, or any for room to write */
+    bool watches_peer;    /* an outbound socket that may or may not */
 
     bool owes_answer;      /* the thread has read a request and not answered it */
     bool other_end_traced; /* the pipe's writer or the child waited for */

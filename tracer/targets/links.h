@@ -1,0 +1,34 @@
+/* What a thread's descriptors are open on, as /proc shows it. Reading a link never touches the
+ * file behind it, so a hung file system cannot hang lattrace. */
+#pragma once
+
+#include <fcntl.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* These stand where a descriptor can. */
+enum { LINK_CWD = AT_FDCWD, LINK_ROOT = AT_FDCWD - 1 };
+
+struct links;
+
+struct links *links_new(void);
+void links_free(struct links *links);
+
+/* NULL if it is not open. The text lasts until the next call. An earlier answer is used only with
+ * TRUST, which promises that links_forget hears of every change. */
+const char *links_read(struct links *links, pid_t tid, int descriptor, bool trust, int64_t now);
+
+/* For all threads of all processes, so that it does not matter which of them share a table. */
+void links_forget(struct links *links, int descriptor);
+void links_forget_all(struct links *links);
+
+/* The number in "socket:[N]" or "pipe:[N]", else 0. */
+uint64_t link_inode(const char *link);
+
+/* The mode and inode behind a descriptor, without asking a remote file system. */
+bool descriptor_stat(pid_t tid, int descriptor, mode_t *mode, uint64_t *inode);
+/* Its fdinfo file, for the caller to free. */
+char *descriptor_info(pid_t tid, int descriptor);
+/* Its O_* flags, or -1. */
+int descriptor_flags(pid_t tid, int descriptor);

@@ -1,0 +1,80 @@
+#include "tracer/targets/sockets.h"
+
+#include "tracer/proc/proc.h"
+
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+struct socket_facts socket_facts_of_type(int family, int type)
+{
+    type &= ~(SOCK_NONBLOCK | SOCK_CLOEXEC);
+    struct socket_facts facts = {.datagrams = type == SOCK_DGRAM};
+    if (family == AF_UNIX)
+        facts.protocol = PROTOCOL_UNIX;
+    else if (family == AF_NETLINK)
+        facts.protocol = PROTOCOL_NETLINK;
+    else if ((family == AF_INET || family == AF_INET6) && type != SOCK_RAW)
+        facts.protocol = facts.datagrams ? PROTOCOL_UDP : PROTOCOL_TCP;
+    return facts;
+}
+
+static bool same_cgroup(const char *ours, const char *theirs, const char *controller)
+{
+    ours = strstr(ours, controller);
+    theirs = strstr(theirs, controller);
+    return !ours || (theirs && strncmp(ours, theirs, strcspn(ours, "\n") + 1) == 0);
+}
+
+/* A socket takes on the traffic class and priority of whoever receives a copy of it. */
+static bool same_traffic_class(pid_t tid)
+{
+    static char *ours;
+    if (!ours)
+        ours = read_whole_file("/proc/self/cgroup") ?: copy_text("");
+    if (!strstr(ours, "net_cls") && !strstr(ours, "net_prio"))
+        return true;
+    AUTO_FREE char *theirs = proc_read(tid, "cgroup");
+    return theirs && same_cgroup(ours, theirs, "net_cls") && same_cgroup(ours, theirs, "net_prio");
+}
+
+static int socket_option(int socket, int option)
+{
+    int value = 0;
+    getsockopt(socket, SOL_SOCKET, option, &value, &(socklen_t){sizeof value});
+    return value;
+}
+
+bool borrow_socket(const struct look *look, int descriptor, uint64_t inode,
+                   struct socket_facts *facts)
+{
+    if (!look->may_borrow || !same_traffic_class(look->tid))
+        return false;
+    AUTO_CLOSE int process = (int)syscall(SYS_pidfd_open, look->pid, 0);
+    AUTO_CLOSE int copy = process < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, process, descriptor, 0);
+    struct stat status;
+    if (copy < 0 || fstat(copy, &status) != 0 || status.st_ino != inode)
+        return false;
+
+    *facts = socket_facts_of_type(socket_option(copy, SO_DOMAIN), socket_option(copy, SO_TYPE));
+    struct sockaddr_storage name;
+    socklen_t length = sizeof name;
+    if (getsockname(copy, (struct sockaddr *)&name, &length) == 0)
+        facts->local = address_from_bytes(&name, length);
+
+    /* Unlike getpeername, this answers while a connection is being made and after it is lost. It
+     * refuses a buffer that is larger than the address, and says nothing of the right size. */
+    length = name.ss_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
+    if (facts->protocol == PROTOCOL_TCP) {
+        facts->connected = getsockopt(copy, SOL_SOCKET, SO_PEERNAME, &name, &length) == 0;
+    } else {
+        length = sizeof name;
+        facts->connected = getpeername(copy, (struct sockaddr *)&name, &length) == 0;
+    }
+    if (facts->connected)
+        facts->remote = address_from_bytes(&name, length);
+    else
+        facts->listening = socket_option(copy, SO_ACCEPTCONN);
+    return true;
+}

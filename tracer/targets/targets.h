@@ -1,0 +1,39 @@
+/* The state of targets_observer, which past.c shares. */
+#pragma once
+
+#include "tracer/targets/inspector.h"
+
+struct targets {
+    const struct trace_context *context;
+    struct inspector inspector;
+    bool selects_both_ways; /* reads and writes, so that turns can be followed under a filter */
+};
+
+struct process_targets {
+    struct targets *targets;
+    /* Its descriptors can change with no call of a traced thread: by io_uring, or through a
+     * process that shares them. */
+    bool changes_unseen;
+    Hash_table *sightings; /* past.c's, or NULL */
+};
+
+struct thread_targets {
+    struct thread_notes notes;
+    struct notes *delivered; /* kept for the text in the last event */
+    struct sleep_mark mark;  /* while it is in the call that it was found in */
+};
+
+struct look look_at_thread(const struct thread *thread);
+
+/* Whether reads and writes are seen well enough to tell whose turn it is. */
+bool follows_turns(const struct process *process);
+
+/* Whether the user wants a line for it. */
+bool wants_line(const struct process *process, const struct span *span);
+
+/* Takes over NOTES until the thread's next call is done with. Returns them. */
+struct notes *keep_notes(struct thread *thread, struct notes *notes);
+
+/* The last step for a call that is selected: labels SPAN from NOTES, and reports any reply. */
+void label_span(struct thread *thread, struct notes *notes, const struct call *call,
+                struct span *span);
