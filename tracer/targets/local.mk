@@ -12,3 +12,6 @@ liblattrace_a_SOURCES += \
 	tracer/targets/targets.c tracer/targets/targets.h tracer/targets/watched.c \
 	tracer/targets/watched.h
 EXTRA_DIST += tests/cli/servers.sh
+FIXTURES += tests/fixtures/descriptors tests/fixtures/waits
+CLI_TESTS += tests/cli/daemons.test tests/cli/targets.test tests/cli/waits.test
+BENCHMARKS += bench/targets.sh
