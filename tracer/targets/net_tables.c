@@ -176,7 +176,7 @@ static void read_file(struct net_tables *tables, struct net_namespace *space, pi
 
 static const struct row *find_row(const struct net_namespace *space, enum file file, uint64_t inode)
 {
-    if (!space->rows[file].count)
+    if (!inode || !space->rows[file].count)
         return NULL;
     return bsearch(&(struct row){.inode = inode}, space->rows[file].items, space->rows[file].count,
                    sizeof(struct row), compare_rows);
@@ -230,7 +230,11 @@ bool net_tables_find(struct net_tables *tables, pid_t tid, int descriptor, uint6
     facts->listening = row->listening;
     facts->connected = row->connected;
     if (file == FILE_UNIX) {
+        /* The table has only each socket's own name, and a client's has none. */
+        const struct row *peer = row->path ? NULL : find_row(space, file, unix_socket_peer(inode));
         facts->local = unix_address(row->path);
+        facts->remote = unix_address(peer ? peer->path : NULL);
+        facts->connected |= peer != NULL;
     } else {
         facts->local = address_from_bytes(&row->local, sizeof row->local);
         facts->remote = address_from_bytes(&row->remote, sizeof row->remote);

@@ -79,11 +79,10 @@ static void report_thread(struct survey *survey, pid_t tid)
     struct in_flight in_flight = {.slept_before_ns =
                                       slept_until(survey->inspector.clocks, mark, now_ns())};
     struct proc_syscall raw;
-    if (!survey->may_read_calls || stat.kernel_thread || !strchr("SD", stat.state))
-        report_state(survey, &thread, stat.state, in_flight);
-    else if (proc_syscall(tid, &raw))
+    bool may_be_in_call = survey->may_read_calls && !stat.kernel_thread && strchr("SD", stat.state);
+    if (may_be_in_call && proc_syscall(tid, &raw))
         report_call(survey, &thread, &raw, in_flight);
-    else if (proc_thread_stat(tid, &stat)) /* it has woken, or is in a page fault */
+    else if (!may_be_in_call || proc_thread_stat(tid, &stat)) /* it may have woken */
         report_state(survey, &thread, stat.state, in_flight);
 }
 

@@ -2,6 +2,9 @@
 
 #include "tracer/proc/proc.h"
 
+#include <linux/netlink.h>
+#include <linux/sock_diag.h>
+#include <linux/unix_diag.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -58,7 +61,7 @@ bool borrow_socket(const struct look *look, int descriptor, uint64_t inode,
         return false;
 
     *facts = socket_facts_of_type(socket_option(copy, SO_DOMAIN), socket_option(copy, SO_TYPE));
-    struct sockaddr_storage name;
+    struct sockaddr_storage name = {0};
     socklen_t length = sizeof name;
     if (getsockname(copy, (struct sockaddr *)&name, &length) == 0)
         facts->local = address_from_bytes(&name, length);
@@ -77,4 +80,32 @@ bool borrow_socket(const struct look *look, int descriptor, uint64_t inode,
     else
         facts->listening = socket_option(copy, SO_ACCEPTCONN);
     return true;
+}
+
+uint64_t unix_socket_peer(uint64_t inode)
+{
+    struct {
+        struct nlmsghdr header;
+        struct unix_diag_req body;
+    } request = {{.nlmsg_len = sizeof request,
+                  .nlmsg_type = SOCK_DIAG_BY_FAMILY,
+                  .nlmsg_flags = NLM_F_REQUEST},
+                 {.sdiag_family = AF_UNIX,
+                  .udiag_ino = (uint32_t)inode,
+                  .udiag_show = UDIAG_SHOW_PEER,
+                  .udiag_cookie = {~0U, ~0U}}};
+    /* What was asked for comes before the attributes that are always sent. */
+    struct {
+        struct nlmsghdr header;
+        struct unix_diag_msg body;
+        struct nlattr attribute;
+        uint32_t peer;
+    } reply;
+    AUTO_CLOSE int kernel = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+    if (kernel < 0 || send(kernel, &request, sizeof request, 0) < 0 ||
+        recv(kernel, &reply, sizeof reply, MSG_DONTWAIT) != sizeof reply)
+        return 0;
+    bool found = reply.header.nlmsg_type == SOCK_DIAG_BY_FAMILY &&
+                 reply.attribute.nla_type == UNIX_DIAG_PEER;
+    return found ? reply.peer : 0;
 }

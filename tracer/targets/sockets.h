@@ -21,3 +21,6 @@ struct socket_facts socket_facts_of_type(int family, int type);
  * however many sockets the host has. False before Linux 5.6, or where the copy could be noticed. */
 bool borrow_socket(const struct look *look, int descriptor, uint64_t inode,
                    struct socket_facts *facts);
+
+/* The inode at the other end of a Unix socket in lattrace's own network namespace, or 0. */
+uint64_t unix_socket_peer(uint64_t inode);
