@@ -202,7 +202,8 @@ struct channel *channel_made(const struct look *look, int descriptor, struct soc
         look->channels, links_read(look->links, look->tid, descriptor, false, look->now));
     if (channel && !channel->label) {
         set_nameless(channel, &facts);
-        channel->turn = look->sees_changes ? TURN_NONE : TURN_UNKNOWN;
+        channel->turn = TURN_NONE;
+        channel->turn_ns = look->now;
         channel->recheck_ns = look->sees_changes ? NEVER : 0;
     }
     return channel;

@@ -16,8 +16,8 @@ struct channel {
     bool addressed;      /* not connected: each datagram names its peer */
     int64_t recheck_ns;  /* when to look it up again */
     bool never_borrowed; /* and so may have more to tell */
-    enum turn turn;      /* what this side last did */
-    int64_t request_ns;  /* when it last began to write */
+    enum turn turn;      /* what this side last did; read it with channel_turn */
+    int64_t turn_ns;     /* and when; 0 if before the trace */
     bool traced_writer;  /* of a pipe */
     bool nonblocking;
     int64_t flags_read_ns;
@@ -41,6 +41,11 @@ void channel_set_accepted(struct channel *channel, const char *address);
 
 /* The label that it would have if connected to ADDRESS, for the caller to free. */
 char *channel_label_for(const struct channel *channel, const char *address);
+
+static inline enum turn channel_turn(const struct look *look, const struct channel *channel)
+{
+    return channel->turn_ns >= look->turns_seen_since ? channel->turn : TURN_UNKNOWN;
+}
 
 /* Whether its O_NONBLOCK is set. */
 bool channel_is_nonblocking(const struct look *look, struct channel *channel, int descriptor);

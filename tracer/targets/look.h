@@ -11,6 +11,7 @@ struct look {
     pid_t pid;
     pid_t tid;
     int64_t now;
+    int64_t turns_seen_since; /* every read and write has been seen since; or NEVER */
     /* Every change to its descriptors is seen, so what is remembered of them holds. */
     bool sees_changes;
     /* The thread is inside a call on the descriptor, which therefore stays open. */

@@ -56,7 +56,7 @@ void notes_begin_turn(struct notes *notes, const struct look *look, const struct
     if (!channel)
         return;
     channel->turn = TURN_WROTE;
-    channel->request_ns = call->began_untraced ? 0 : call->start_ns;
+    channel->turn_ns = call->began_untraced ? 0 : call->start_ns;
     channel->traced_writer = true;
 }
 
@@ -64,22 +64,26 @@ void notes_end_turn(struct notes *notes, const struct look *look, const struct c
 {
     struct channel *channel = channel_at(notes, look, 0);
     enum syscall_id id = call->info->id;
-    if (!channel)
+    if (!channel || channel->turn_ns > call->end_ns)
         return;
+    if (id == SYSCALL_close && channel->inode == notes->thread->request_inode)
+        notes->thread->request_inode = 0;
+
     if (id == SYSCALL_connect) {
         channel->turn = call->result == -EINPROGRESS ? TURN_CONNECTING : TURN_NONE;
     } else if (id == SYSCALL_getsockopt && channel->turn == TURN_CONNECTING) {
         channel->turn = TURN_NONE;
-    } else if (id == SYSCALL_close && channel->inode == notes->thread->request_inode) {
-        notes->thread->request_inode = 0;
-    } else if ((call->info->wait_rule == RULE_READ || id == SYSCALL_splice) && call->result >= 0 &&
-               channel->request_ns <= call->end_ns) {
-        if (call->result > 0 && channel->kind == CHANNEL_OUTBOUND && channel->turn == TURN_WROTE)
-            notes->request_ns = channel->request_ns;
+    } else if ((call->info->wait_rule == RULE_READ || id == SYSCALL_splice) && call->result >= 0) {
+        if (call->result && channel->kind == CHANNEL_OUTBOUND &&
+            channel_turn(look, channel) == TURN_WROTE)
+            notes->request_ns = channel->turn_ns;
         if (channel->kind == CHANNEL_ACCEPTED)
             notes->thread->request_inode = channel->inode;
-        channel->turn = call->result > 0 ? TURN_READ : TURN_NONE;
+        channel->turn = call->result ? TURN_READ : TURN_NONE;
+    } else {
+        return;
     }
+    channel->turn_ns = call->end_ns;
 }
 
 static void gather_on_read(struct notes *notes, const struct look *look, const struct call *call,
@@ -104,7 +108,7 @@ static void gather_on_read(struct notes *notes, const struct look *look, const s
     evidence->other_end_traced |= channel->traced_writer;
     /* A server found waiting for its client, or for any datagram, has nothing else to do. */
     evidence->wrote_last =
-        channel->turn == TURN_WROTE ||
+        channel_turn(look, channel) == TURN_WROTE ||
         (channel->kind == CHANNEL_ACCEPTED && (call->began_untraced || channel->addressed));
 }
 
@@ -116,7 +120,8 @@ void notes_gather(struct notes *notes, const struct look *look, const struct cal
         gather_on_read(notes, look, call, waited_ns);
     if (rule == RULE_POLL || rule == RULE_SLEEP) {
         const struct channel *client = channel_find(look->channels, notes->thread->request_inode);
-        notes->evidence.owes_answer = client && client->turn == TURN_READ && !client->addressed;
+        notes->evidence.owes_answer =
+            client && channel_turn(look, client) == TURN_READ && !client->addressed;
     }
     if (rule == RULE_POLL) {
         struct watched *watched = is_epoll_wait(call) ? &notes->thread->epoll : &notes->polled;

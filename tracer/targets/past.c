@@ -104,6 +104,8 @@ void label_past_call(struct thread *thread, const struct call *call, struct span
     struct thread_targets *own = thread->observed[OBSERVER_TARGETS];
     struct notes *notes = keep_notes(thread, notes_new(&own->notes));
     struct look look = look_back(thread);
+    if (sees_closes && process->targets->selects_both_ways)
+        look.turns_seen_since = 0;
     if (!process->sightings)
         process->sightings = lookup_by_id_new(free_sighting);
     process->changes_unseen |= call->info->wait_rule == RULE_RING;
@@ -124,7 +126,7 @@ void label_past_call(struct thread *thread, const struct call *call, struct span
         notes_gather(notes, &look, call, span->duration_ns, 0);
     free(notes->waited_for);
     notes->waited_for = NULL;
-    if (follows_turns(thread->process) && !span->unfinished) {
+    if (!span->unfinished) {
         notes_begin_turn(notes, &look, call);
         notes_end_turn(notes, &look, call);
     }

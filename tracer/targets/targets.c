@@ -122,14 +122,12 @@ struct look look_at_thread(const struct thread *thread)
     struct look look =
         inspector_look(&own->targets->inspector, process->identity.pid, thread->identity.tid);
     look.sees_changes = process->sees_every_call && !own->changes_unseen;
+    look.turns_seen_since = process->sees_every_call || own->targets->selects_both_ways
+                                ? process->unbroken_since_ns
+                                : NEVER;
     look.may_borrow = true;
     look.alone = process->thread_count == 1 && !own->changes_unseen;
     return look;
-}
-
-bool follows_turns(const struct process *process)
-{
-    return process->sees_every_call || of_process(process)->targets->selects_both_ways;
 }
 
 bool wants_line(const struct process *process, const struct span *span)
@@ -184,8 +182,7 @@ static void call_entered(void *self, struct thread *thread, const struct call *c
     if (notes->places.items[0].inode || notes->places.items[1].inode) {
         struct look look = look_at_thread(thread);
         learn_recipient(notes, &look, call);
-        if (follows_turns(thread->process))
-            notes_begin_turn(notes, &look, call);
+        notes_begin_turn(notes, &look, call);
     }
     if (call->selected && targets->context->options->log_calls)
         notes->has_timeout = call_timeout(thread->identity.tid, call, &notes->timeout);
@@ -208,8 +205,7 @@ static void settle(struct targets *targets, struct thread *thread, const struct 
     if (span->unfinished)
         return;
     learn_from_call(notes, &look, call, inspector->follow);
-    if (follows_turns(thread->process))
-        notes_end_turn(notes, &look, call);
+    notes_end_turn(notes, &look, call);
 }
 
 static const char *decode(struct notes *notes, const struct thread *thread, const struct call *call,

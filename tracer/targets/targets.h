@@ -25,9 +25,6 @@ struct thread_targets {
 
 struct look look_at_thread(const struct thread *thread);
 
-/* Whether reads and writes are seen well enough to tell whose turn it is. */
-bool follows_turns(const struct process *process);
-
 /* Whether the user wants a line for it. */
 bool wants_line(const struct process *process, const struct span *span);
 

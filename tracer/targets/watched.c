@@ -102,9 +102,10 @@ static enum reason reason_of(const struct look *look, const struct place *place,
         return REASON_CLIENTS;
     if (channel->kind != CHANNEL_OUTBOUND)
         return REASON_NONE;
-    if (channel->turn == TURN_WROTE || channel->turn == TURN_CONNECTING)
+    enum turn turn = channel_turn(look, channel);
+    if (turn == TURN_WROTE || turn == TURN_CONNECTING)
         return REASON_REPLY;
-    return channel->turn == TURN_UNKNOWN ? REASON_PEER : REASON_NONE;
+    return turn == TURN_UNKNOWN ? REASON_PEER : REASON_NONE;
 }
 
 struct labels {
