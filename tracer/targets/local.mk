@@ -15,3 +15,5 @@ EXTRA_DIST += tests/cli/servers.sh
 FIXTURES += tests/fixtures/descriptors tests/fixtures/waits
 CLI_TESTS += tests/cli/daemons.test tests/cli/targets.test tests/cli/waits.test
 BENCHMARKS += bench/targets.sh
+UNIT_TESTS += tests/unit/targets
+dist_doc_DATA += docs/targets.md

@@ -57,10 +57,11 @@ static const char *link_during(Hash_table *sightings, struct look *look, int des
     if (sighting->link && sighting->first_ns <= call->start_ns)
         return sees_closes || link_inode(sighting->link) ? sighting->link : NULL;
 
-    /* A former socket can no longer be looked up, but may be remembered. */
+    /* Another thread's close can take effect well before it is heard of. */
     const char *former = sighting->former_link;
-    if (!sees_closes || !former || sighting->former_first_ns > call->start_ns)
+    if (!sees_closes || !look->alone || !former || sighting->former_first_ns > call->start_ns)
         return NULL;
+    /* A former socket can no longer be looked up, but may be remembered. */
     const struct channel *channel = channel_find(look->channels, link_inode(former));
     return !link_inode(former) || (channel && channel->recheck_ns == NEVER) ? former : NULL;
 }

@@ -1,0 +1,156 @@
+#include "tests/unit/unit.h"
+
+#include "base/clock.h"
+#include "tracer/targets/decode.h"
+#include "tracer/targets/past.h"
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static void paths_are_joined(void **state UNUSED)
+{
+    static const char *const cases[][4] = {
+        {"/", "/a/b", "c", "/a/b/c"},
+        {"/", "/", "c//d/./", "/c/d"},
+        {"/", "/a/b", ".", "/a/b"},
+        {"/", "/a/b", "../../../c", "/c"},
+        {"/", "/a", "..", "/"},
+        {"/", "/a", "link/../c", "/a/link/../c"},
+        {"/", "/a", "/c", "/c"},
+        {"/jail", "/jail/a", "/../c", "/jail/c"},
+        {"/jail", "/jail/a", "../../c", "/jail/c"},
+    };
+    for (size_t index = 0; index < COUNT_OF(cases); index++) {
+        AUTO_FREE char *path = join_path(cases[index][0], cases[index][1], cases[index][2]);
+        assert_string_equal(path, cases[index][3]);
+    }
+}
+
+static void addresses_have_one_spelling(void **state UNUSED)
+{
+    struct sockaddr_in6 mapped = {.sin6_family = AF_INET6, .sin6_port = htons(80)}, any = mapped;
+    inet_pton(AF_INET6, "::ffff:10.0.0.1", &mapped.sin6_addr);
+    struct address local = address_from_bytes(&mapped, sizeof mapped);
+    struct address listener = address_from_bytes(&any, sizeof any);
+    struct address abstract = address_from_bytes(&(struct sockaddr_un){AF_UNIX, "\0name-junk"}, 7);
+    AUTO_FREE char *first = address_text(&local), *second = address_text(&listener),
+                   *third = address_text(&abstract);
+    assert_string_equal(first, "10.0.0.1:80");
+    assert_string_equal(second, "[::]:80");
+    assert_string_equal(third, "unix:@name");
+    assert_true(address_covers(&listener, &local));
+    assert_false(address_covers(&local, &listener));
+}
+
+static void arguments_follow_the_abi(void **state UNUSED)
+{
+    static const struct {
+        enum abi abi;
+        enum syscall_id id;
+        uint64_t arguments[SYSCALL_MAX_ARGUMENTS];
+        const char *text;
+    } cases[] = {
+        {ABI_X86_64, SYSCALL_pread64, {3, 0, 1, 7, 9, 9}, "3, NULL, 1, 7"},
+        {ABI_I386, SYSCALL_pread64, {3, 0, 1, 7, 1, 9}, "3, NULL, 1, 4294967303"},
+        {ABI_ARM, SYSCALL_pread64, {3, 0, 1, 9, 7, 1}, "3, NULL, 1, 4294967303"},
+        {ABI_X86_64, SYSCALL_preadv2, {3, 0, 1, 7, 9, 8}, "3, NULL, 1, 7, 0x8"},
+        {ABI_I386, SYSCALL_lseek, {3, UINT32_MAX, SEEK_END}, "3, -1, SEEK_END"},
+        {ABI_X86_64,
+         SYSCALL_open,
+         {0, O_WRONLY | O_SYNC | 1 << 30, 9},
+         "NULL, O_WRONLY|O_SYNC|0x40000000"},
+        {ABI_X86_64, SYSCALL_mprotect, {16, 1, PROT_NONE}, "0x10, 1, PROT_NONE"},
+        {ABI_X86_64, SYSCALL_futex, {16, FUTEX_WAKE_PRIVATE, 1, 9}, "0x10, FUTEX_WAKE_PRIVATE, 1"},
+        {ABI_X86_64, SYSCALL_fcntl, {3, 4242, 1}, "3, 0x1092, 0x1"},
+        {ABI_X86_64, SYSCALL_kill, {UINT64_MAX, 34}, "-1, SIGRT_2"},
+    };
+    for (size_t index = 0; index < COUNT_OF(cases); index++) {
+        struct call call = {.info = syscall_by_id(cases[index].id), .abi = cases[index].abi};
+        memcpy(call.arguments, cases[index].arguments, sizeof call.arguments);
+        AUTO_FREE char *text = decode_arguments(&(struct notes){0}, 0, &call, DECODE_PAST);
+        assert_string_equal(text, cases[index].text);
+    }
+}
+
+enum { ROUNDS = 2000, MAX_BATCH = 12, DESCRIPTOR = 100 };
+
+struct record {
+    struct call call;
+    const char *truth;
+};
+
+static struct record make_call(enum syscall_id id, int source, const char *truth)
+{
+    struct call call = {
+        .info = syscall_by_id(id), .arguments = {DESCRIPTOR, DESCRIPTOR}, .start_ns = now_ns()};
+    if (id == SYSCALL_dup3)
+        dup3(source, DESCRIPTOR, 0);
+    call.end_ns = now_ns();
+    return (struct record){call, truth};
+}
+
+/* This process gives one descriptor new meanings at random, and hears of its own calls later. */
+static int count_past_labels(struct thread *thread, bool sees_closes)
+{
+    const char *const names[] = {"/dev/null", "/dev/zero"};
+    AUTO_CLOSE int null = open(names[0], O_RDONLY), zero = open(names[1], O_RDONLY);
+    unsigned seed = 1;
+    int labelled = 0, current = 0;
+    dup3(null, DESCRIPTOR, 0);
+    for (int round = 0; round < ROUNDS; round++) {
+        struct record batch[MAX_BATCH];
+        int count = 1 + rand_r(&seed) % MAX_BATCH;
+        for (int index = 0; index < count; index++) {
+            bool changes = rand_r(&seed) % 8 == 0;
+            current ^= changes;
+            batch[index] = make_call(changes ? SYSCALL_dup3 : SYSCALL_fsync, current ? zero : null,
+                                     names[current]);
+        }
+        for (int index = 0; index < count; index++) {
+            struct span span = {0};
+            bool selected = batch[index].call.info->id == SYSCALL_fsync;
+            if (selected || sees_closes)
+                label_past_call(thread, &batch[index].call, selected ? &span : NULL, sees_closes);
+            if (span.target)
+                assert_string_equal(span.target, batch[index].truth);
+            labelled += span.target != NULL;
+        }
+    }
+    close(DESCRIPTOR);
+    return labelled;
+}
+
+static void a_past_label_is_never_wrong(void **state UNUSED)
+{
+    struct selection *calls = selection_new();
+    struct trace_context context = {.options = &(struct trace_options){.calls = calls}};
+    struct process process = {.identity.pid = getpid(), .thread_count = 1};
+    struct thread thread = {.identity.tid = getpid(), .process = &process};
+    const struct origin origin = {.kind = ORIGIN_LAUNCHED};
+    void *self = targets_observer.open(&context, NULL);
+    targets_observer.process_started(self, &process, &origin);
+    targets_observer.thread_started(self, &thread, &origin);
+
+    assert_in_range(count_past_labels(&thread, true), ROUNDS, ROUNDS * MAX_BATCH);
+    assert_int_equal(count_past_labels(&thread, false), 0);
+
+    targets_observer.thread_ended(self, &thread);
+    targets_observer.process_ended(self, &process);
+    targets_observer.close(self);
+    selection_free(calls);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(paths_are_joined),
+        cmocka_unit_test(addresses_have_one_spelling),
+        cmocka_unit_test(arguments_follow_the_abi),
+        cmocka_unit_test(a_past_label_is_never_wrong),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
