@@ -1,7 +1,7 @@
 VISUAL_ASSETS = report/visual/assets/flame.css report/visual/assets/flame.js \
 	report/visual/assets/page.css report/visual/assets/page.js
 
-liblattrace_a_SOURCES += report/visual/visual.h report/visual/assets.S \
+liblattrace_a_SOURCES += report/visual/visual.h report/visual/assets.c \
 	report/visual/breakdown.c report/visual/breakdown.h \
 	report/visual/flame.c report/visual/flame.h report/visual/folded.c \
 	report/visual/heat_map.c report/visual/heat_map.h report/visual/html.c \
@@ -12,7 +12,8 @@ liblattrace_a_SOURCES += report/visual/visual.h report/visual/assets.S \
 
 liblattrace_a_SOURCES += report/visual/live_absent.c
 
-# The compiler's dependency tracking does not see .incbin.
+# Neither dependency tracking nor link-time optimization sees into .incbin.
 report/visual/assets.$(OBJEXT): $(VISUAL_ASSETS)
+report/visual/assets.$(OBJEXT): override CFLAGS += -fno-lto
 
 EXTRA_DIST += $(VISUAL_ASSETS)
