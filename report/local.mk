@@ -1,11 +1,32 @@
 liblattrace_a_SOURCES += \
+	report/formats/formats.h \
+	report/formats/json.c \
+	report/formats/json.h \
+	report/formats/save.c \
+	report/lines.c \
+	report/lines.h \
 	report/options.h \
-	report/recorder.h \
-	report/report.h \
+	report/paths.c \
+	report/paths.h \
+	report/profile/build.h \
+	report/profile/histogram.c \
 	report/profile/histogram.h \
+	report/profile/merge.c \
+	report/profile/process.c \
+	report/profile/profile.c \
 	report/profile/profile.h \
+	report/profile/series.c \
 	report/profile/series.h \
+	report/profile/stats.c \
 	report/profile/stats.h \
+	report/profile/tally.c \
+	report/profile/tally.h \
+	report/profile/trim.c \
+	report/profile/trim.h \
+	report/recorder.c \
+	report/recorder.h \
+	report/report.c \
+	report/report.h \
 	report/views/stack_tree.h \
 	report/views/summary.h \
 	report/views/table.h \

@@ -39,7 +39,7 @@ int64_t histogram_at_rank(const struct histogram *histogram, int64_t rank);
 int64_t histogram_percentile(const struct histogram *histogram, double fraction);
 
 /* The log2 view. Bounds double from 1 us, and again from 1 ms and 1 s, so that they read well:
- * 256us, 512us, 1ms, 2ms. Each is moved by under 1.6% to the nearest edge of a bucket. */
+ * 256us, 512us, 1ms, 2ms. A bucket that straddles a bound counts above it. */
 enum { OCTAVE_COUNT = 48 };
 
 size_t octave_of(int64_t ns);

@@ -36,7 +36,7 @@ struct row {
 
 #define OTHER_TARGETS "(other targets)"
 #define OTHER_THREADS "(other threads)"
-#define OTHER_PROCESSES "(other processes)"
+#define OTHER_PROCESSES "(other names)"
 #define OTHER_STACKS "(other stacks)\t(other stacks)\n"
 
 struct waiting_call {
@@ -112,6 +112,9 @@ void profile_merge(struct profile *total, struct profile *run);
 
 bool profile_has(const struct profile *profile, enum row_kind kind);
 bool profile_is_estimated(const struct profile *profile);
+/* A process whose engine and clock stand for the run's: one timed inline if there is any, and of
+ * those the coarsest. NULL if none has a method. */
+const struct process_profile *profile_typical_method(const struct profile *profile);
 /* What its processes used together. */
 struct usage profile_usage(const struct profile *profile);
 /* The name of the thread or threads in a ROW_THREAD or ROW_WAKEUP. */

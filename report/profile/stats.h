@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/event.h"
+#include "base/text.h"
 #include "report/profile/histogram.h"
 
 enum { WAIT_CLASS_COUNT = WAIT_UNCLEAR + 1, SPAN_KIND_COUNT = SPAN_WAKEUP + 1 };
@@ -30,6 +31,8 @@ void stats_add_errors(struct stats *stats, int error, int64_t count);
 void stats_merge(struct stats *into, const struct stats *from);
 void stats_clear(struct stats *stats);
 
+/* "ENOENT", or "errno_999" for a number with no name. */
+struct short_text error_label(int error);
 int64_t stats_errors(const struct stats *stats);
 /* The errors that only say "not yet": EAGAIN and EINPROGRESS. */
 bool error_is_retry(int error);
@@ -44,4 +47,15 @@ int64_t stats_mean_ns(const struct stats *stats);
 static inline int64_t capped_sum(int64_t left, int64_t right)
 {
     return left > INT64_MAX - right ? INT64_MAX : left + right;
+}
+
+static inline void add_to(int64_t *sum, int64_t more)
+{
+    *sum = capped_sum(*sum, more);
+}
+
+/* Likewise for a conversion. */
+static inline int64_t whole_number(double value)
+{
+    return value < 0x1p63 ? (int64_t)value : INT64_MAX;
 }

@@ -1,0 +1,9 @@
+/* The paths of -P, in each spelling that a target may have. */
+#pragma once
+
+#include "report/profile/profile.h"
+
+/* Adds PATH as typed, made absolute, and with links resolved. It need not exist. */
+void paths_add(text_list *paths, const char *path);
+/* TARGET may be NULL. A file that has been deleted still matches. */
+bool paths_match(const text_list *paths, const char *target);

@@ -1,0 +1,192 @@
+#include "report/profile/histogram.h"
+
+#include "base/event.h"
+#include "base/memory.h"
+#include "report/profile/stats.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { STEP_BITS = 5, COUNT_BITS = 53 };
+
+static int floor_log2(uint64_t value)
+{
+    return 63 - __builtin_clzll(value | 1);
+}
+
+/* Buckets of this size are 1 << shift wide. */
+static int shift_for(int64_t ns)
+{
+    return MAX(floor_log2(ns) - STEP_BITS, 0);
+}
+
+static uint64_t index_for(int64_t ns)
+{
+    int shift = shift_for(ns);
+    return ((uint64_t)shift << STEP_BITS) + (ns >> shift);
+}
+
+static uint64_t index_in(uint64_t packed)
+{
+    return packed >> COUNT_BITS;
+}
+
+static int64_t count_in(uint64_t packed)
+{
+    return (int64_t)(packed & ((UINT64_C(1) << COUNT_BITS) - 1));
+}
+
+static uint64_t pack(uint64_t index, int64_t count)
+{
+    return index << COUNT_BITS | (uint64_t)MIN(count, MAX_COUNT);
+}
+
+static void reserve(struct histogram *histogram, uint32_t count)
+{
+    if (count <= histogram->room)
+        return;
+    histogram->room = MAX(MAX(count, 3), histogram->room + histogram->room / 2);
+    histogram->buckets =
+        allocated(reallocarray(histogram->buckets, histogram->room, sizeof(uint64_t)));
+}
+
+/* The first bucket at or past INDEX. It avoids branches, which latencies would mispredict. */
+static size_t position_for(const struct histogram *histogram, uint64_t index)
+{
+    uint64_t wanted = pack(index, 0);
+    size_t base = 0, left = histogram->used;
+    for (; left > 1; left -= left / 2)
+        base += histogram->buckets[base + left / 2 - 1] < wanted ? left / 2 : 0;
+    return base + (left && histogram->buckets[base] < wanted);
+}
+
+static void widen(struct histogram *histogram, int64_t min_ns, int64_t max_ns, int64_t count)
+{
+    histogram->min_ns = histogram->count ? MIN(histogram->min_ns, min_ns) : min_ns;
+    histogram->max_ns = MAX(histogram->max_ns, max_ns);
+    histogram->count = capped_sum(histogram->count, count);
+}
+
+void histogram_add(struct histogram *histogram, int64_t ns, int64_t count)
+{
+    uint64_t index = index_for(ns);
+    size_t at = position_for(histogram, index);
+    widen(histogram, ns, ns, count);
+    if (at < histogram->used && index_in(histogram->buckets[at]) == index) {
+        histogram->buckets[at] = pack(index, count_in(histogram->buckets[at]) + count);
+        return;
+    }
+    reserve(histogram, histogram->used + 1);
+    memmove(histogram->buckets + at + 1, histogram->buckets + at,
+            (histogram->used++ - at) * sizeof(uint64_t));
+    histogram->buckets[at] = pack(index, count);
+}
+
+static uint32_t size_of_union(const struct histogram *left, const struct histogram *right)
+{
+    uint32_t shared = 0;
+    for (uint32_t i = 0, j = 0; i < left->used && j < right->used;) {
+        uint64_t ours = index_in(left->buckets[i]), theirs = index_in(right->buckets[j]);
+        shared += ours == theirs;
+        i += ours <= theirs;
+        j += ours >= theirs;
+    }
+    return left->used + right->used - shared;
+}
+
+void histogram_merge(struct histogram *into, const struct histogram *from)
+{
+    if (from->count == 0)
+        return;
+    uint32_t ours = into->used, theirs = from->used, out = size_of_union(into, from);
+    reserve(into, out);
+    into->used = out;
+    /* From the end, so that it can be done in place. */
+    while (theirs > 0) {
+        uint64_t next = from->buckets[theirs - 1], index = index_in(next);
+        if (ours > 0 && index_in(into->buckets[ours - 1]) > index) {
+            next = into->buckets[--ours];
+        } else {
+            if (ours > 0 && index_in(into->buckets[ours - 1]) == index)
+                next = pack(index, count_in(next) + count_in(into->buckets[--ours]));
+            theirs--;
+        }
+        into->buckets[--out] = next;
+    }
+    widen(into, from->min_ns, from->max_ns, from->count);
+}
+
+void histogram_clear(struct histogram *histogram)
+{
+    free(histogram->buckets);
+    *histogram = (struct histogram){0};
+}
+
+struct bucket histogram_bucket(const struct histogram *histogram, size_t position)
+{
+    uint64_t packed = histogram->buckets[position], index = index_in(packed);
+    int shift = MAX((int)(index >> STEP_BITS) - 1, 0);
+    int64_t low = (int64_t)(index - ((uint64_t)shift << STEP_BITS)) << shift;
+    return (struct bucket){low, capped_sum(low, INT64_C(1) << shift), count_in(packed)};
+}
+
+int64_t histogram_floor(int64_t ns)
+{
+    int shift = shift_for(ns);
+    return ns >> shift << shift;
+}
+
+int64_t histogram_at_rank(const struct histogram *histogram, int64_t rank)
+{
+    if (histogram->count == 0)
+        return UNMEASURED;
+    if (rank <= 1)
+        return histogram->min_ns;
+    for (size_t i = 0, left = rank; rank < histogram->count && i < histogram->used; i++) {
+        struct bucket bucket = histogram_bucket(histogram, i);
+        if (left <= (size_t)bucket.count) {
+            int64_t middle = bucket.low_ns + (bucket.high_ns - bucket.low_ns) / 2;
+            return MIN(MAX(middle, histogram->min_ns), histogram->max_ns);
+        }
+        left -= bucket.count;
+    }
+    return histogram->max_ns;
+}
+
+int64_t histogram_percentile(const struct histogram *histogram, double fraction)
+{
+    const double rounding_error = 1e-7;
+    double rank = ceil(fraction * (double)histogram->count - rounding_error);
+    return histogram_at_rank(histogram, whole_number(rank));
+}
+
+int64_t octave_low_ns(size_t octave)
+{
+    static const int64_t units[] = {1, 1000, 1000000, 1000000000};
+    size_t unit = MIN(octave / 10, COUNT_OF(units) - 1);
+    return octave == 0 ? 0 : units[unit] << (octave - 10 * unit);
+}
+
+size_t octave_of(int64_t ns)
+{
+    int64_t last_in_bucket = ns | (int64_t)((UINT64_C(1) << shift_for(ns)) - 1);
+    size_t octave = floor_log2(ns);
+    if (octave >= OCTAVE_COUNT - 1)
+        return OCTAVE_COUNT - 1;
+    return octave + (last_in_bucket >= octave_low_ns(octave + 1));
+}
+
+struct octaves histogram_octaves(const struct histogram *histogram)
+{
+    struct octaves octaves = {0};
+    for (size_t i = 0; i < histogram->used; i++) {
+        struct bucket bucket = histogram_bucket(histogram, i);
+        size_t octave = octave_of(bucket.low_ns);
+        if (i == 0)
+            octaves.first = octave;
+        octaves.end = octave + 1;
+        octaves.counts[octave] += bucket.count;
+        octaves.tallest = MAX(octaves.tallest, octaves.counts[octave]);
+    }
+    return octaves;
+}

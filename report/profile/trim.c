@@ -1,0 +1,264 @@
+#include "report/profile/trim.h"
+
+#include "report/profile/build.h"
+
+#include <string.h>
+
+#define OTHER_CALLERS "(other callers)\t(other stacks)\n"
+#define FOLDED_ID_BIT (UINT64_C(1) << 63)
+
+struct candidate {
+    struct process_profile *process;
+    struct row *row; /* NULL if it is the process that may be folded */
+    int64_t weight;
+};
+
+typedef ARRAY_OF(struct candidate) candidate_list;
+
+static int lightest_first(const void *left_entry, const void *right_entry)
+{
+    const struct candidate *left = left_entry, *right = right_entry;
+    if (left->weight != right->weight)
+        return left->weight < right->weight ? -1 : 1;
+    return left->row ? left->row->key.tid - right->row->key.tid : 0;
+}
+
+static bool is_by_thread(enum row_kind kind)
+{
+    return kind == ROW_THREAD || kind == ROW_WAKEUP;
+}
+
+static bool is_by_stack(enum row_kind kind)
+{
+    return kind == ROW_STACK || kind == ROW_SAMPLE;
+}
+
+static size_t limit_for(enum row_kind kind)
+{
+    if (is_by_stack(kind))
+        return MAX_STACK_BYTES;
+    return is_by_thread(kind) ? MAX_THREAD_ROWS : MAX_TARGET_ROWS;
+}
+
+/* What ROW counts toward its limit: 0 if folding it would save nothing. */
+static size_t cost_of(const struct process_profile *process, const struct row *row)
+{
+    const struct row_key *key = &row->key;
+    if (key->kind == ROW_SYSCALL)
+        return 0;
+    if (is_by_stack(key->kind))
+        return strcmp(key->label, OTHER_STACKS) == 0 ? 0 : sizeof *row + strlen(key->label);
+    if (!is_by_thread(key->kind))
+        return strcmp(key->label, OTHER_TARGETS) != 0;
+    if (key->tid)
+        return hash_get_n_entries(process->thread_names) > 1;
+    return strcmp(key->label, OTHER_THREADS) != 0;
+}
+
+static char *coarser_label(const struct process_profile *process, const struct row *row)
+{
+    const char *label = row->key.label;
+    if (is_by_thread(row->key.kind))
+        return row->key.tid ? name_less_digits(row_thread_name(process, row))
+                            : copy_text(OTHER_THREADS);
+    if (!is_by_stack(row->key.kind))
+        return copy_text(OTHER_TARGETS);
+    const char *end_of_callers = *label ? memrchr(label, '\n', strlen(label) - 1) : NULL;
+    if (!end_of_callers || strncmp(label, OTHER_CALLERS, strlen(OTHER_CALLERS)) == 0)
+        return copy_text(OTHER_STACKS);
+    return format_text(OTHER_CALLERS "%s", end_of_callers + 1);
+}
+
+static void add_coarser(struct process_profile *into, const struct process_profile *from,
+                        const struct row *row)
+{
+    AUTO_FREE char *label = coarser_label(from, row);
+    struct row_key key = row->key;
+    key.tid = 0;
+    key.label = label;
+    stats_merge(process_stats(into, &key), &row->stats);
+}
+
+/* A thread's weight is that of all its rows, so that they are folded together. */
+static void weigh_threads(struct process_profile *process)
+{
+    if (!process->thread_names)
+        return;
+    for (struct thread_name *thread = hash_get_first(process->thread_names); thread;
+         thread = hash_get_next(process->thread_names, thread))
+        thread->weight = 0;
+    ARRAY_FOREACH (row, &process->rows) {
+        if ((*row)->key.tid) {
+            struct thread_name *thread = lookup_id(process->thread_names, (*row)->key.tid);
+            add_to(&thread->weight, capped_sum((*row)->stats.total_ns, 1));
+        }
+    }
+}
+
+/* Removes the rows that were emptied, and the names of threads left with none. */
+static void sweep(struct process_profile *process)
+{
+    size_t kept = 0;
+    ARRAY_OF(pid_t) tids = {0};
+    ARRAY_FOREACH (entry, &process->rows) {
+        struct row *row = *entry;
+        if (row->stats.calls || row->stats.partial) {
+            process->rows.items[kept++] = row;
+            continue;
+        }
+        if (row->key.tid)
+            ARRAY_PUSH(&tids, row->key.tid);
+        hash_remove(process->row_index, row);
+        row_free(row);
+    }
+    process->rows.count = kept;
+    if (tids.count)
+        weigh_threads(process);
+    ARRAY_FOREACH (tid, &tids) {
+        struct thread_name *thread = lookup_id(process->thread_names, *tid);
+        if (thread && thread->weight == 0) {
+            hash_remove(process->thread_names, thread);
+            free(thread->name);
+            free(thread);
+        }
+    }
+    free(tids.items);
+}
+
+static void add_candidates(candidate_list *list, struct process_profile *process,
+                           enum row_kind kind)
+{
+    if (is_by_thread(kind))
+        weigh_threads(process);
+    ARRAY_FOREACH (entry, &process->rows) {
+        struct row *row = *entry;
+        if (row->key.kind != kind || cost_of(process, row) == 0)
+            continue;
+        const struct thread_name *thread =
+            row->key.tid ? lookup_id(process->thread_names, row->key.tid) : NULL;
+        ARRAY_PUSH(list,
+                   (struct candidate){process, row, thread ? thread->weight : row->stats.total_ns});
+    }
+}
+
+static const char *caveat_for(enum row_kind kind)
+{
+    if (is_by_stack(kind))
+        return "too many stacks: the rarest keep only their innermost frame";
+    if (is_by_thread(kind))
+        return "too many threads: those with least time are summed by name";
+    return "too many targets: the rarest are summed as " OTHER_TARGETS;
+}
+
+static void fold_rows(struct profile *profile, enum row_kind kind, size_t cost)
+{
+    candidate_list list = {0};
+    ARRAY_FOREACH (process, &profile->processes)
+        add_candidates(&list, *process, kind);
+    if (list.count)
+        qsort(list.items, list.count, sizeof *list.items, lightest_first);
+    pid_t last_tid = 0;
+    ARRAY_FOREACH (candidate, &list) {
+        struct row *row = candidate->row;
+        if (cost <= limit_for(kind) / 4 * 3 && (!last_tid || row->key.tid != last_tid))
+            break;
+        last_tid = row->key.tid;
+        cost -= cost_of(candidate->process, row);
+        add_coarser(candidate->process, candidate->process, row);
+        stats_clear(&row->stats);
+    }
+    free(list.items);
+    ARRAY_FOREACH (process, &profile->processes)
+        sweep(*process);
+    profile_add_caveat(profile, caveat_for(kind));
+}
+
+static struct process_profile *folded_process(struct profile *profile,
+                                              const struct process_profile *like, size_t *names)
+{
+    const char *name = like->name;
+    uint64_t id = hash_bytes(name, strlen(name), 0) | FOLDED_ID_BIT;
+    if (*names >= MAX_FOLDED_NAMES && !profile_find_process(profile, like->host, id)) {
+        name = OTHER_PROCESSES;
+        id = FOLDED_ID_BIT;
+    }
+    struct process_profile *folded = profile_process(profile, like->host, id);
+    if (!folded->ended) {
+        ++*names;
+        folded->ended = true;
+        folded->members = 0;
+        replace_text(&folded->name, copy_text(name));
+        replace_text(&folded->title, format_text("%s (exited)", name));
+        folded->engine = copy_text(like->engine);
+        folded->clock = copy_text(like->clock);
+        folded->fallback_reason = copy_text(like->fallback_reason);
+    }
+    return folded;
+}
+
+static void fold_process(struct process_profile *into, struct process_profile *from)
+{
+    add_to(&into->members, from->members);
+    into->resolution_ns = MAX(into->resolution_ns, from->resolution_ns);
+    usage_add(&into->usage, &from->usage);
+    ARRAY_FOREACH (row, &from->rows) {
+        if ((*row)->key.tid)
+            add_coarser(into, from, *row);
+        else
+            stats_merge(process_stats(into, &(*row)->key), &(*row)->stats);
+    }
+    from->members = 0;
+}
+
+static int64_t weight_of_process(const struct process_profile *process)
+{
+    int64_t weight = MAX(process->usage.user_ns, 0);
+    ARRAY_FOREACH (row, &process->rows) {
+        if ((*row)->key.kind == ROW_SYSCALL && (*row)->key.wait_class != WAIT_IDLE)
+            add_to(&weight, (*row)->stats.total_ns);
+    }
+    return weight;
+}
+
+static void fold_exited(struct profile *profile)
+{
+    candidate_list list = {0};
+    size_t names = 0, kept = 0;
+    ARRAY_FOREACH (process, &profile->processes) {
+        if ((*process)->pid == 0)
+            names++;
+        else if ((*process)->ended)
+            ARRAY_PUSH(&list, (struct candidate){*process, NULL, weight_of_process(*process)});
+    }
+    if (list.count)
+        qsort(list.items, list.count, sizeof *list.items, lightest_first);
+    for (size_t i = 0; i + (size_t)MAX_EXITED_PROCESSES / 4 * 3 < list.count; i++)
+        fold_process(folded_process(profile, list.items[i].process, &names), list.items[i].process);
+    free(list.items);
+    ARRAY_FOREACH (process, &profile->processes) {
+        if ((*process)->members > 0) {
+            profile->processes.items[kept++] = *process;
+        } else {
+            hash_remove(profile->process_index, *process);
+            process_free(*process);
+        }
+    }
+    profile->processes.count = kept;
+}
+
+void profile_trim(struct profile *profile)
+{
+    size_t exited = 0, costs[ROW_KIND_COUNT] = {0};
+    ARRAY_FOREACH (process, &profile->processes)
+        exited += (*process)->ended && (*process)->pid != 0;
+    if (exited > MAX_EXITED_PROCESSES)
+        fold_exited(profile);
+    ARRAY_FOREACH (process, &profile->processes) {
+        ARRAY_FOREACH (row, &(*process)->rows)
+            costs[(*row)->key.kind] += cost_of(*process, *row);
+    }
+    for (int kind = 0; kind < ROW_KIND_COUNT; kind++) {
+        if (costs[kind] > limit_for(kind))
+            fold_rows(profile, kind, costs[kind]);
+    }
+}

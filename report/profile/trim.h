@@ -1,0 +1,15 @@
+/* Keeps a growing profile bounded. Past a limit, what took least time is folded into labelled rows
+ * until a quarter of the room is free again. Totals stay exact. */
+#pragma once
+
+#include "report/profile/profile.h"
+
+enum {
+    MAX_EXITED_PROCESSES = 1000, /* then by name */
+    MAX_FOLDED_NAMES = 200,      /* then all together */
+    MAX_TARGET_ROWS = 10000,     /* for each of syscalls, replies and faults */
+    MAX_THREAD_ROWS = 20000,     /* for each of syscalls and wake-ups; then by name less digits */
+    MAX_STACK_BYTES = 8 << 20,   /* for each of calls and samples; then by innermost frame */
+};
+
+void profile_trim(struct profile *profile);

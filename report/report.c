@@ -1,0 +1,50 @@
+#include "report/report.h"
+
+#include "report/formats/formats.h"
+
+#include <string.h>
+
+static const struct {
+    const char *name, *alias;
+    void (*write)(FILE *out, const struct profile *profile, const struct report_options *options);
+} FORMATS[FORMAT_COUNT] = {
+    [FORMAT_TEXT] = {"text", "txt", write_json},
+    [FORMAT_JSON] = {"json", "jsonl", write_json},
+    [FORMAT_CSV] = {"csv", NULL, write_json},
+    [FORMAT_HTML] = {"html", "htm", write_json},
+    [FORMAT_SVG] = {"svg", NULL, write_json},
+    [FORMAT_FOLDED] = {"folded", NULL, write_json},
+    [FORMAT_PROMETHEUS] = {"prom", "prometheus", write_json},
+};
+
+const char *format_name(enum format format)
+{
+    return FORMATS[format].name;
+}
+
+bool format_by_name(const char *name, enum format *format)
+{
+    for (int i = 0; i < FORMAT_COUNT; i++) {
+        if (strcasecmp(name, FORMATS[i].name) == 0 ||
+            (FORMATS[i].alias && strcasecmp(name, FORMATS[i].alias) == 0)) {
+            *format = i;
+            return true;
+        }
+    }
+    return false;
+}
+
+enum format format_by_path(const char *path)
+{
+    enum format format = FORMAT_TEXT;
+    const char *dot = strrchr(path, '.');
+    if (dot)
+        format_by_name(dot + 1, &format);
+    return format;
+}
+
+void report_write(FILE *out, enum format format, const struct profile *profile,
+                  const struct report_options *options)
+{
+    FORMATS[format].write(out, profile, options);
+}
