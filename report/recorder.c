@@ -102,14 +102,27 @@ static bool wants_event(const struct recorder *recorder, const struct event *eve
            paths_match(&recorder->paths, event->in_flight->target);
 }
 
+static void ring(struct recorder *recorder)
+{
+    if (recorder->ringing)
+        return;
+    recorder->ringing = true;
+    eventfd_write(recorder->bell, 1);
+}
+
 static void count_and_queue(struct recorder *recorder, const struct event *event)
 {
     const struct span *span = event->span;
     if (span->kind == SPAN_SYSCALL && !span->partial)
         recorder->calls += MAX(span->weight, 1);
     if (recorder->wants_lines && span->kind != SPAN_REPLY && span->weight == 0 &&
-        MAX(span->duration_ns, 0) >= recorder->slow_ns)
+        MAX(span->duration_ns, 0) >= recorder->slow_ns) {
+        /* Only once, as the lines may be left until a blocked output clears. */
+        bool was_filling = line_queue_is_filling(&recorder->lines);
         recorder->dropped_lines += !line_queue_add(&recorder->lines, event, recorder->epoch);
+        if (!was_filling && line_queue_is_filling(&recorder->lines))
+            ring(recorder);
+    }
 }
 
 static void deliver(void *receiver, const struct event *event)
@@ -123,11 +136,8 @@ static void deliver(void *receiver, const struct event *event)
         count_and_queue(recorder, event);
     else if (event->kind == EVENT_WARNING && recorder->warnings.count < MAX_PENDING_WARNINGS)
         ARRAY_PUSH(&recorder->warnings, escape_text(event->text));
-    if (!recorder->ringing && (event->kind == EVENT_WARNING || tally_is_filling(recorder->tally) ||
-                               line_queue_is_filling(&recorder->lines))) {
-        recorder->ringing = true;
-        eventfd_write(recorder->bell, 1);
-    }
+    if (event->kind == EVENT_WARNING || tally_is_filling(recorder->tally))
+        ring(recorder);
     pthread_mutex_unlock(&recorder->mutex);
 }
 

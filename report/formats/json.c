@@ -25,7 +25,6 @@ const struct usage_field USAGE_FIELDS[] = {
 
 const char *const SPAN_KIND_NAMES[] = {"syscall", "reply", "fault", "wakeup"};
 const char *const SPAN_LIST_KEYS[] = {"syscalls", "replies", "faults", "wakeups"};
-const char *const WAIT_CLASS_NAMES[] = {"work", "blocked", "idle", "unclear"};
 
 static void put(struct json_writer *json, const char *text)
 {

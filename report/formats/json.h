@@ -47,4 +47,3 @@ extern const struct row_list ROW_LISTS[ROW_KIND_COUNT];
 extern const struct usage_field USAGE_FIELDS[USAGE_FIELD_COUNT];
 extern const char *const SPAN_KIND_NAMES[SPAN_KIND_COUNT];
 extern const char *const SPAN_LIST_KEYS[SPAN_KIND_COUNT];
-extern const char *const WAIT_CLASS_NAMES[WAIT_CLASS_COUNT];

@@ -26,6 +26,7 @@ char *name_less_digits(const char *name);
 
 /* Adds the rows and usage of FROM. */
 void process_add(struct process_profile *into, const struct process_profile *from);
+void waiting_call_clear(struct waiting_call *call);
 void process_clear_in_flight(struct process_profile *process);
 void usage_add(struct usage *into, const struct usage *from);
 

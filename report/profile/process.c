@@ -125,15 +125,19 @@ void process_add(struct process_profile *into, const struct process_profile *fro
     }
 }
 
+void waiting_call_clear(struct waiting_call *call)
+{
+    free(call->thread);
+    free(call->operation);
+    free(call->target);
+    free(call->arguments);
+    free(call->holder);
+}
+
 void process_clear_in_flight(struct process_profile *process)
 {
-    ARRAY_FOREACH (call, &process->in_flight) {
-        free(call->thread);
-        free(call->operation);
-        free(call->target);
-        free(call->arguments);
-        free(call->holder);
-    }
+    ARRAY_FOREACH (call, &process->in_flight)
+        waiting_call_clear(call);
     process->in_flight.count = 0;
 }
 

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "report/profile/series.h"
 #include "report/profile/stats.h"
+#include "syscalls/selection.h"
 
 /* The first three are the same syscalls, divided in three ways. */
 enum row_kind {
@@ -110,6 +111,11 @@ void profile_append(struct profile *total, const struct profile *interval);
 /* Adds another run, exactly, and frees it. */
 void profile_merge(struct profile *total, struct profile *run);
 
+/* Drops all that it holds of other syscalls. */
+void profile_keep_calls(struct profile *profile, const struct selection *calls);
+/* Whether CALLS has the one of that name, which may be unknown. */
+bool selection_has_name(const struct selection *calls, const char *name);
+
 bool profile_has(const struct profile *profile, enum row_kind kind);
 bool profile_is_estimated(const struct profile *profile);
 /* A process whose engine and clock stand for the run's: one timed inline if there is any, and of
@@ -121,3 +127,5 @@ struct usage profile_usage(const struct profile *profile);
 const char *row_thread_name(const struct process_profile *process, const struct row *row);
 
 void text_list_clear(text_list *list);
+/* Adds an item to a *LIST that may be NULL, after SEPARATOR unless it is the first. */
+void append_item(char **list, const char *separator, const char *format, ...) PRINTF_LIKE(3);

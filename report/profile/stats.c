@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <string.h>
 
+const char *const WAIT_CLASS_NAMES[] = {"work", "blocked", "idle", "unclear"};
+
 static int64_t capped_product(int64_t value, int64_t count)
 {
     int64_t product;

@@ -7,6 +7,8 @@
 
 enum { WAIT_CLASS_COUNT = WAIT_UNCLEAR + 1, SPAN_KIND_COUNT = SPAN_WAKEUP + 1 };
 
+extern const char *const WAIT_CLASS_NAMES[WAIT_CLASS_COUNT];
+
 struct error_count {
     int error;
     int64_t count;

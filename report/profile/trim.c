@@ -246,6 +246,49 @@ static void fold_exited(struct profile *profile)
     profile->processes.count = kept;
 }
 
+bool selection_has_name(const struct selection *calls, const char *name)
+{
+    const struct syscall_info *call = syscall_by_name(name);
+    return call ? selection_has(calls, call) : selection_has_unnamed(calls);
+}
+
+static void keep_calls(struct process_profile *process, const struct selection *calls)
+{
+    ARRAY_FOREACH (row, &process->rows) {
+        if (*(*row)->key.operation && !selection_has_name(calls, (*row)->key.operation))
+            stats_clear(&(*row)->stats);
+    }
+    sweep(process);
+    size_t kept = 0;
+    ARRAY_FOREACH (call, &process->in_flight) {
+        if (selection_has_name(calls, call->operation))
+            process->in_flight.items[kept++] = *call;
+        else
+            waiting_call_clear(call);
+    }
+    process->in_flight.count = kept;
+}
+
+void profile_keep_calls(struct profile *profile, const struct selection *calls)
+{
+    if (selection_is_everything(calls))
+        return;
+    ARRAY_FOREACH (process, &profile->processes)
+        keep_calls(*process, calls);
+    outlier_list *slowest = &profile->slowest[SPAN_SYSCALL];
+    size_t kept = 0;
+    ARRAY_FOREACH (outlier, slowest) {
+        if (selection_has_name(calls, outlier->operation))
+            slowest->items[kept++] = *outlier;
+        else
+            outlier_clear(outlier);
+    }
+    slowest->count = kept;
+    /* It does not tell one call from another. */
+    free(profile->series[SPAN_SYSCALL]);
+    profile->series[SPAN_SYSCALL] = NULL;
+}
+
 void profile_trim(struct profile *profile)
 {
     size_t exited = 0, costs[ROW_KIND_COUNT] = {0};

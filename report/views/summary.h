@@ -1,13 +1,26 @@
 /* The sentences of a report. The caller frees what they return. */
 #pragma once
 
-#include "report/options.h"
+#include "report/views/table.h"
 
 /* "postgres 5508: 10 processes, 3.00 s, 66,678 calls" */
 char *summary_headline(const struct profile *profile);
 
-/* What a reader must know to trust the figures: the cost of tracing and its cure, the engine and
- * clock, estimates, losses and caveats. Free it with text_list_clear. */
+/* "ENOENT 12, EACCES 1", commonest first, of the failures or of the retries. NULL if none. */
+char *summary_errors(const struct stats *stats, bool retries);
+
+/* "user CPU 40%, kernel CPU 12%, ..." for the processes in SCOPE. NULL if unmeasured. */
+char *summary_time(const struct profile *profile, const struct scope *scope);
+
+/* Whether it holds only what threads are waiting in, as from --now. */
+bool summary_is_snapshot(const struct profile *profile);
+
+/* What a reader must know to trust the figures: losses, estimates, the cost of tracing and its
+ * cure, fallbacks and caveats. Free lists with text_list_clear. */
+text_list summary_warnings(const struct profile *profile);
+/* The engine, its clock and the clock's resolution, or NULL. */
+char *summary_clock(const struct profile *profile);
+/* Both together. */
 text_list summary_notes(const struct profile *profile);
 /* A sentence for each thread whose worst wake-ups recur at a steady period. */
 text_list summary_periods(const struct profile *profile);

@@ -9,6 +9,7 @@ enum column_type {
     COLUMN_PATH, /* text whose end matters most */
     COLUMN_ID,
     COLUMN_COUNT,
+    COLUMN_RATE, /* in thousandths a second */
     COLUMN_DURATION,
     COLUMN_BYTES,
     COLUMN_SHARE,      /* in millionths */
@@ -46,10 +47,11 @@ struct scope {
 
 struct table_row {
     struct cell *cells; /* one a column */
-    /* The rest is set only by table_of_stats. */
+    /* The rest is set only by table_of_stats and table_of_processes. */
     struct scope scope; /* what it sums: use it in a query to look inside the row */
     struct stats stats;
-    int64_t class_ns[WAIT_CLASS_COUNT];
+    int64_t all_calls; /* a process or thread has its idle calls here too */
+    int64_t class_ns[WAIT_CLASS_COUNT]; /* even of classes that the query left out */
     int64_t resolution_ns;
     size_t rest; /* not 0 in a last row that sums this many that were cut */
 };
@@ -74,6 +76,13 @@ bool table_column_is_blank(const struct table *table, size_t column);
  * 1.20 s? may be idle time. The caller frees it. */
 char *cell_text(const struct column *column, const struct cell *cell);
 
+/* The marks that cell_text gives in TABLE, and their meanings for the caller to free (or NULL). */
+enum { MARK_ESTIMATED = 1 << 0, MARK_UNRESOLVED = 1 << 1, MARK_UNCLEAR = 1 << 2 };
+unsigned cell_marks(const struct cell *cell);
+unsigned table_marks(const struct table *table);
+char *marks_legend(unsigned marks);
+
 /* For views. Cells start as blanks. */
 struct table *table_new(const struct column *columns, size_t count);
 struct table_row *table_add_row(struct table *table);
+void table_row_clear(const struct table *table, struct table_row *row);

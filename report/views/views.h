@@ -51,9 +51,14 @@ struct stack_query {
     enum class_filter classes;
 };
 
-/* Self and total time by function, or by library. */
+/* Self and total time by function, or by library. A syscall's time is the self time of the
+ * innermost frame outside the C library. */
 struct table *table_of_code(const struct profile *profile, const struct stack_query *query,
                             bool by_library, size_t top);
+
+/* The stacks with most time, innermost frame first. */
+struct table *table_of_stacks(const struct profile *profile, const struct stack_query *query,
+ size_t top);
 
 /* A line for each syscall of either run, largest change first. */
 struct table *table_of_changes(const struct profile *profile, const struct report_options *options,

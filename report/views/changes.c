@@ -1,0 +1,209 @@
+/* A run beside its baseline. */
+#include "report/views/rows.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Two runs of the same work differ by about this much, however many calls they make. */
+static const double DRIFT = 0.15;
+static const double STANDARD_ERRORS = 3;
+enum { FEW_CALLS = 5 };
+
+enum { AT_NAME, AT_CHANGE, AT_PAIRS };
+
+static const struct column COLUMNS[] = {
+    {"name", "SYSCALL", .type = COLUMN_TEXT},
+    {"change", "CHANGE", .type = COLUMN_TEXT},
+    {"baseline_calls", "CALLS", .type = COLUMN_COUNT},
+    {"calls", "now", .type = COLUMN_COUNT},
+    {"baseline_bytes_per_call", "B/CALL", COLUMN_COUNT, .hides_zero = true},
+    {"bytes_per_call", "now", COLUMN_COUNT, .hides_zero = true},
+    {"baseline_total_ns", "TOTAL", .type = COLUMN_DURATION},
+    {"total_ns", "now", .type = COLUMN_DURATION},
+    {"baseline_p50_ns", "P50", .type = COLUMN_DURATION},
+    {"p50_ns", "now", .type = COLUMN_DURATION},
+    {"baseline_p99_ns", "P99", .type = COLUMN_DURATION},
+    {"p99_ns", "now", .type = COLUMN_DURATION},
+};
+
+static const struct column RUN_COLUMNS[] = {
+    {"figure", "WHOLE RUN", .type = COLUMN_TEXT},
+    {"change", "CHANGE", .type = COLUMN_TEXT},
+    {"baseline", "BASELINE", .type = COLUMN_TEXT},
+    {"now", "NOW", .type = COLUMN_TEXT},
+};
+
+static const struct table_row ABSENT;
+
+struct pair {
+    const char *name;
+    const struct table_row *before, *after;
+    bool set_apart; /* as idle */
+};
+
+typedef ARRAY_OF(struct pair) pair_list;
+
+static int64_t size_of_change(const struct pair *pair)
+{
+    return llabs(pair->after->stats.total_ns - pair->before->stats.total_ns);
+}
+
+static int largest_change_first(const void *left_entry, const void *right_entry)
+{
+    const struct pair *left = left_entry, *right = right_entry;
+    int order = left->set_apart - right->set_apart;
+    order = order ?: largest_first(size_of_change(left), size_of_change(right));
+    order = order ?: largest_first(left->after->stats.total_ns, right->after->stats.total_ns);
+    return order ?: strcmp(left->name, right->name);
+}
+
+/* Of the total, taking calls as independent. A few calls tell little of their spread. */
+static double variance(const struct stats *stats)
+{
+    double mean = (double)stats_mean_ns(stats), sum = 0;
+    if (stats->histogram.count < FEW_CALLS)
+        sum = pow(DRIFT * (double)stats->total_ns, 2);
+    for (size_t i = 0; i < stats->histogram.used; i++) {
+        struct bucket bucket = histogram_bucket(&stats->histogram, i);
+        sum += pow((double)bucket.low_ns - mean, 2) * (double)bucket.count;
+    }
+    return sum;
+}
+
+static bool within_drift(int64_t before, int64_t after)
+{
+    return (double)llabs(after - before) <= DRIFT * (double)MIN(before, after);
+}
+
+static char *ratio_text(int64_t before, int64_t after)
+{
+    if (before <= 0 || after < 0)
+        return copy_text("-");
+    double ratio = (double)after / (double)before;
+    if (ratio >= 3)
+        return format_text("x%.*f", ratio < 10, ratio);
+    return format_text("%+.0f%%", MAX(100 * (ratio - 1), after ? -99 : -100));
+}
+
+static char *verdict(const struct pair *pair)
+{
+    const struct stats *before = &pair->before->stats, *after = &pair->after->stats;
+    if (pair->before == &ABSENT || pair->after == &ABSENT)
+        return copy_text(pair->before == &ABSENT ? "new" : "gone");
+    double change = (double)size_of_change(pair);
+    double resolution = (double)MAX(pair->before->resolution_ns, pair->after->resolution_ns);
+    bool as_many_calls = within_drift(before->calls, after->calls);
+    if (within_drift(before->total_ns, after->total_ns) ||
+        (as_many_calls && change < STANDARD_ERRORS * sqrt(variance(before) + variance(after))))
+        return copy_text("noise");
+    if (as_many_calls && change < resolution * (double)after->calls)
+        return copy_text("<clock");
+    return ratio_text(stats_total_ns(before), stats_total_ns(after));
+}
+
+static struct cell figure_of(const struct table_row *row, const char *key)
+{
+    if (strcmp(key, "bytes_per_call") != 0)
+        return figure_cell(row, key);
+    return (struct cell){.number = row->stats.calls ? row->stats.bytes / row->stats.calls : 0};
+}
+
+static struct table_row *add_pair(struct table *table, const struct pair *pair)
+{
+    struct table_row *row = table_add_row(table);
+    row->cells[AT_NAME].text = format_text("%s%s", pair->name, pair->set_apart ? " (idle)" : "");
+    row->cells[AT_CHANGE].text = verdict(pair);
+    for (size_t at = AT_PAIRS; at < COUNT_OF(COLUMNS); at += 2) {
+        row->cells[at] = figure_of(pair->before, COLUMNS[at + 1].key);
+        row->cells[at + 1] = figure_of(pair->after, COLUMNS[at + 1].key);
+    }
+    return row;
+}
+
+static bool only_idled(const struct table_row *row)
+{
+    return row->class_ns[WAIT_IDLE] >= row->stats.total_ns / 2 &&
+           (row == &ABSENT || row->class_ns[WAIT_IDLE] > 0);
+}
+
+/* Both tables are sorted by name. */
+static pair_list pair_up(const struct table *before, const struct table *after, bool rank_idle)
+{
+    pair_list pairs = {0};
+    for (size_t i = 0, j = 0; i < before->rows.count || j < after->rows.count;) {
+        int order = i == before->rows.count  ? 1
+                    : j == after->rows.count ? -1
+                                             : strcmp(before->rows.items[i].scope.operation,
+                                                      after->rows.items[j].scope.operation);
+        struct pair pair = {.before = order <= 0 ? &before->rows.items[i++] : &ABSENT,
+                            .after = order >= 0 ? &after->rows.items[j++] : &ABSENT};
+        pair.name = (order <= 0 ? pair.before : pair.after)->scope.operation;
+        pair.set_apart = !rank_idle && only_idled(pair.before) && only_idled(pair.after);
+        ARRAY_PUSH(&pairs, pair);
+    }
+    if (pairs.count)
+        qsort(pairs.items, pairs.count, sizeof *pairs.items, largest_change_first);
+    return pairs;
+}
+
+struct table *table_of_changes(const struct profile *profile, const struct report_options *options,
+                               size_t top)
+{
+    struct query query = {.keys = KEY_OPERATION, .sort = SORT_NAME};
+    AUTO_TABLE struct table *before = table_of_stats(options->baseline, &query);
+    AUTO_TABLE struct table *after = table_of_stats(profile, &query);
+    pair_list pairs = pair_up(before, after, options->rank_idle);
+    struct table *table = table_new(COLUMNS, COUNT_OF(COLUMNS));
+    struct table_row rest_before = {0}, rest_after = {0};
+    size_t cut = 0;
+    ARRAY_FOREACH (pair, &pairs) {
+        if (top == 0 || table->rows.count < top) {
+            add_pair(table, pair);
+            continue;
+        }
+        table_row_add(&rest_before, pair->before);
+        table_row_add(&rest_after, pair->after);
+        cut++;
+    }
+    if (cut) {
+        AUTO_FREE char *name = format_text("(%zu more)", cut);
+        add_pair(table, &(struct pair){name, &rest_before, &rest_after, false})->rest = cut;
+    }
+    stats_clear(&rest_before.stats);
+    stats_clear(&rest_after.stats);
+    free(pairs.items);
+    return table;
+}
+
+/* A change smaller than GRAIN cannot be told from none. */
+static void add_run_figure(struct table *table, const char *name, int64_t before, int64_t after,
+                           struct short_text (*format)(int64_t), int64_t grain)
+{
+    const double noise = 0.05;
+    struct cell *cells = table_add_row(table)->cells;
+    bool same = before >= 0 && after >= 0 &&
+                (double)llabs(after - before) <= MAX(noise * (double)before, (double)grain);
+    cells[0].text = copy_text(name);
+    cells[1].text = same ? copy_text("noise") : ratio_text(before, after);
+    cells[2].text = copy_text(format(before).text);
+    cells[3].text = copy_text(format(after).text);
+}
+
+static int64_t cpu_time(const struct usage *usage)
+{
+    return usage->user_ns < 0 ? UNMEASURED : capped_sum(usage->user_ns, MAX(usage->kernel_ns, 0));
+}
+
+struct table *table_of_run_changes(const struct profile *profile, const struct profile *baseline)
+{
+    enum { WALL_GRAIN_NS = 2000000, CPU_GRAIN_NS = 10000000, MEMORY_GRAIN = 256 << 10 };
+    struct table *table = table_new(RUN_COLUMNS, COUNT_OF(RUN_COLUMNS));
+    struct usage before = profile_usage(baseline), after = profile_usage(profile);
+    add_run_figure(table, "wall time", baseline->duration_ns, profile->duration_ns, format_duration,
+                   WALL_GRAIN_NS);
+    add_run_figure(table, "CPU time", cpu_time(&before), cpu_time(&after), format_duration,
+                   CPU_GRAIN_NS);
+    add_run_figure(table, "peak memory", before.peak_rss_bytes, after.peak_rss_bytes, format_bytes,
+                   MEMORY_GRAIN);
+    return table;
+}

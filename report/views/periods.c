@@ -1,0 +1,119 @@
+/* Finds a steady period in the times of a thread's worst wake-ups. */
+#include "base/clock.h"
+#include "report/views/rows.h"
+#include "report/views/summary.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { MAX_TIMES = 64, FEWEST_GAPS = 3 };
+
+/* How far from a whole number of periods a gap may be, and how many gaps must be that near. */
+static const double TOLERANCE = 0.08;
+static const double AGREEMENT = 0.8;
+
+struct times {
+    double us[MAX_TIMES];
+    size_t count;
+};
+
+static int ascending(const void *left, const void *right)
+{
+    return (*(const double *)left > *(const double *)right) -
+           (*(const double *)left < *(const double *)right);
+}
+
+static bool same_thread(const struct outlier *left, const struct outlier *right)
+{
+    return left->tid == right->tid && strcmp(left->host, right->host) == 0;
+}
+
+/* Between the wake-ups that were at least a third as late as LEVEL. A burst counts once. */
+static struct times gaps_between(const outlier_list *all, const struct outlier *level)
+{
+    struct times due = {0}, gaps = {0};
+    ARRAY_FOREACH (outlier, all) {
+        if (same_thread(outlier, level) && outlier->unix_us >= 0 && due.count < MAX_TIMES &&
+            outlier->duration_ns >= level->duration_ns / 3)
+            due.us[due.count++] = (double)outlier->unix_us;
+    }
+    qsort(due.us, due.count, sizeof *due.us, ascending);
+    double burst_us = 2 * (double)level->duration_ns / NS_PER_US;
+    for (size_t i = 1, start = 0; i < due.count; i++) {
+        if (due.us[i] - due.us[i - 1] > burst_us) {
+            gaps.us[gaps.count++] = due.us[i] - due.us[start];
+            start = i;
+        }
+    }
+    qsort(gaps.us, gaps.count, sizeof *gaps.us, ascending);
+    return gaps;
+}
+
+/* Only the worst are kept, so a gap may span several periods. Returns 0 if GUESS does not fit. */
+static double refined_period(const struct times *gaps, double guess)
+{
+    double sum = 0, periods = 0, fitting = 0, single = 0;
+    for (size_t i = 0; i < gaps->count; i++) {
+        double period = periods > 0 ? sum / periods : guess, multiple = round(gaps->us[i] / period);
+        if (multiple < 1 || fabs(gaps->us[i] / period - multiple) > TOLERANCE)
+            continue;
+        sum += gaps->us[i];
+        periods += multiple;
+        fitting++;
+        single += multiple == 1;
+    }
+    bool convincing = fitting >= AGREEMENT * (double)gaps->count && fitting >= FEWEST_GAPS &&
+                      (single >= FEWEST_GAPS || fitting >= 4 * FEWEST_GAPS);
+    return convincing ? sum / periods : 0;
+}
+
+static double period_us(const outlier_list *all, const struct outlier *level)
+{
+    struct times gaps = gaps_between(all, level);
+    for (size_t i = 0; i < gaps.count; i++) {
+        double period = refined_period(&gaps, gaps.us[i]);
+        if (period > 0)
+            return period;
+    }
+    return 0;
+}
+
+static void add_stats(void *sum, const struct process_profile *process UNUSED,
+                      const struct row *row)
+{
+    stats_merge(sum, &row->stats);
+}
+
+/* Else its times would only show the period of the thread's own timer. */
+static bool stands_out(const struct profile *profile, const struct outlier *outlier)
+{
+    struct stats stats = {0};
+    visit_rows(profile, ROW_WAKEUP, &(struct scope){.tid = outlier->tid}, CLASSES_ALL, add_stats,
+               &stats);
+    int64_t median = histogram_percentile(&stats.histogram, 0.5);
+    stats_clear(&stats);
+    return outlier->duration_ns / 6 > median;
+}
+
+text_list summary_periods(const struct profile *profile)
+{
+    const outlier_list *all = &profile->slowest[SPAN_WAKEUP];
+    text_list sentences = {0};
+    ARRAY_OF(const struct outlier *) found = {0};
+    /* A few freak wake-ups may be worse than the periodic ones, so each level is tried. */
+    ARRAY_FOREACH (level, all) {
+        bool known = false;
+        ARRAY_FOREACH (earlier, &found)
+            known |= same_thread(*earlier, level);
+        double period = known ? 0 : period_us(all, level);
+        if (period <= 0 || !stands_out(profile, level))
+            continue;
+        ARRAY_PUSH(&found, level);
+        ARRAY_PUSH(&sentences,
+                   format_text("%s %d wakes up to %s late at a steady period: every %s",
+                               level->thread, level->tid, format_duration(level->duration_ns).text,
+                               format_duration(whole_number(period * NS_PER_US)).text));
+    }
+    free(found.items);
+    return sentences;
+}

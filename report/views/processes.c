@@ -1,0 +1,222 @@
+/* A line for each process, and the account of its time. */
+#include "report/views/rows.h"
+
+#include <string.h>
+
+enum { NAMES_SHOWN = 2 };
+
+enum { AT_HOST, AT_PID, AT_CALLS, AT_TOTAL, AT_P99, AT_MOSTLY, AT_USES, AT_TITLE = AT_USES + USE_COUNT };
+
+static const struct column COLUMNS[] = {
+    {"host", "HOST", .type = COLUMN_TEXT},
+    {"pid", "PID", .type = COLUMN_ID},
+    {"calls", "CALLS", .type = COLUMN_COUNT},
+    {"total_ns", "TOTAL", .type = COLUMN_DURATION},
+    {"p99_ns", "P99", COLUMN_DURATION, .detail = true},
+    {"mostly", "MOSTLY IN", .type = COLUMN_TEXT},
+    {"user", "USER", .type = COLUMN_SHARE},
+    {"kernel", "KERN", .type = COLUMN_SHARE},
+    {"cpu_wait", "RUNQ", .type = COLUMN_SHARE},
+    {"blocked", "BLOCK", .type = COLUMN_SHARE},
+    {"idle", "IDLE", .type = COLUMN_SHARE},
+    {"other", "OTHER", COLUMN_SHARE, .hides_zero = true},
+    {"tracing", "TRACE", COLUMN_SHARE, .hides_zero = true},
+    {"process", "PROCESS", .type = COLUMN_TEXT},
+};
+
+struct account account_new(void)
+{
+    struct account account = {0};
+    for (int use = 0; use < USE_COUNT; use++)
+        account.ns[use] = UNMEASURED;
+    return account;
+}
+
+/* Time asleep in traced calls, by class. False if none were traced. */
+static bool time_asleep(const struct process_profile *process, int64_t asleep[WAIT_CLASS_COUNT])
+{
+    bool traced = false;
+    ARRAY_FOREACH (entry, &process->rows) {
+        const struct row *row = *entry;
+        if (row->key.kind != ROW_SYSCALL)
+            continue;
+        traced = true;
+        if (row->stats.cpu_calls || row->key.wait_class != WAIT_WORK)
+            add_to(&asleep[row->key.wait_class], MAX(row->stats.total_ns - row->stats.cpu_ns, 0));
+    }
+    return traced;
+}
+
+static int64_t take_from(int64_t *left, int64_t wanted)
+{
+    int64_t taken = MIN(*left, wanted);
+    *left -= MAX(taken, 0);
+    return taken;
+}
+
+/* The kernel's own figures are taken first, since a call's time may include a wait for a CPU. */
+void account_add(struct account *account, const struct process_profile *process)
+{
+    const struct usage *usage = &process->usage;
+    if (usage->thread_time_ns <= 0)
+        return;
+    int64_t ns[USE_COUNT] = {usage->user_ns, usage->kernel_ns, usage->cpu_wait_ns, UNMEASURED,
+                             UNMEASURED};
+    int64_t left = usage->thread_time_ns, asleep[WAIT_CLASS_COUNT] = {0};
+    for (int use = USE_USER; use <= USE_CPU_WAIT; use++)
+        take_from(&left, ns[use]);
+    if (time_asleep(process, asleep)) {
+        ns[USE_BLOCKED] = take_from(&left, capped_sum(asleep[WAIT_WORK], asleep[WAIT_BLOCKED]));
+        ns[USE_IDLE] = take_from(&left, asleep[WAIT_IDLE]);
+    }
+    int64_t unclear_ns = take_from(&left, asleep[WAIT_UNCLEAR]);
+    ns[USE_TRACING] = take_from(&left, usage->tracing_ns);
+    ns[USE_OTHER] = left + unclear_ns;
+    for (int use = 0; use < USE_COUNT; use++) {
+        if (ns[use] >= 0) {
+            account->ns[use] = capped_sum(MAX(account->ns[use], 0), ns[use]);
+            add_to(&account->whole_ns, ns[use]);
+        }
+    }
+}
+
+struct line {
+    struct table_row row;
+    struct account account;
+    int64_t members;
+};
+
+typedef ARRAY_OF(struct line) line_list;
+
+static void add_line(struct table *table, const struct profile *profile, struct line *line,
+                     enum class_filter classes)
+{
+    struct table_row *row = table_add_row(table);
+    struct cell *cells = line->row.cells = row->cells;
+    *row = line->row;
+    const struct process_profile *process = row->scope.process;
+    if (process && !*profile->host)
+        cells[AT_HOST].text = copy_text(process->host);
+    if (process && process->pid)
+        cells[AT_PID].number = process->pid;
+    for (int at = AT_CALLS; at <= AT_P99 && profile_has(profile, ROW_SYSCALL); at++)
+        cells[at] = figure_cell(row, COLUMNS[at].key);
+    for (int use = 0; use < USE_COUNT; use++) {
+        int64_t share = share_of(line->account.ns[use], line->account.whole_ns);
+        bool trifling = COLUMNS[AT_USES + use].hides_zero && share < WHOLE_SHARE / 50;
+        cells[AT_USES + use].number = trifling ? MIN(share, 0) : share;
+    }
+    if (process) {
+        cells[AT_MOSTLY].text = mostly_text(profile, row, classes);
+        cells[AT_TITLE].text =
+            line->members == 1
+                ? copy_text(process->title)
+                : format_text("%s %s", format_count(line->members).text, process->title);
+    } else {
+        cells[AT_TITLE].text =
+            format_text("(%s more%s%s)", format_count(line->members).text,
+                        row->scope.name ? " " : "", row->scope.name ? row->scope.name : "");
+    }
+}
+
+static void add_to_line(struct line *into, struct line *from)
+{
+    table_row_add(&into->row, &from->row);
+    stats_clear(&from->row.stats);
+    add_to(&into->members, from->members);
+    into->row.rest += MAX(from->row.rest, 1);
+    add_to(&into->account.whole_ns, from->account.whole_ns);
+    for (int use = 0; use < USE_COUNT; use++) {
+        if (from->account.ns[use] >= 0)
+            into->account.ns[use] = capped_sum(MAX(into->account.ns[use], 0), from->account.ns[use]);
+    }
+}
+
+static int64_t busyness(const struct line *line)
+{
+    return capped_sum(line->row.stats.total_ns, MAX(line->account.ns[USE_USER], 0));
+}
+
+static int busiest_first(const void *left_entry, const void *right_entry)
+{
+    const struct line *left = left_entry, *right = right_entry;
+    const struct scope *ours = &left->row.scope, *theirs = &right->row.scope;
+    int order = largest_first(busyness(left), busyness(right));
+    order = order ?: largest_first(left->row.all_calls, right->row.all_calls);
+    if (ours->process && theirs->process)
+        return order ?: ours->process->pid - theirs->process->pid;
+    return order ?: compare_text(ours->name, theirs->name);
+}
+
+static struct line line_for(const struct process_profile *process)
+{
+    struct line line = {.row.scope.process = process, .members = process->members};
+    line.account = account_new();
+    account_add(&line.account, process);
+    return line;
+}
+
+/* In the order asked for, and last those that made no calls. */
+static line_list lines_for(const struct profile *profile, const struct query *query)
+{
+    line_list lines = {0};
+    AUTO_TABLE struct table *callers = table_of_stats(profile, query);
+    ARRAY_FOREACH (row, &callers->rows) {
+        struct line line = line_for(row->scope.process);
+        table_row_add(&line.row, row);
+        ARRAY_PUSH(&lines, line);
+    }
+    ARRAY_FOREACH (process, &profile->processes) {
+        if (!time_asleep(*process, (int64_t[WAIT_CLASS_COUNT]){0}))
+            ARRAY_PUSH(&lines, line_for(*process));
+    }
+    if (lines.count && query->sort == SORT_TIME)
+        qsort(lines.items, lines.count, sizeof *lines.items, busiest_first);
+    return lines;
+}
+
+static line_list sum_by_name(struct line *lines, size_t count)
+{
+    line_list sums = {0};
+    struct ranking positions = {0};
+    for (size_t i = 0; i < count; i++) {
+        const char *name = lines[i].row.scope.process->name;
+        struct named_time *position = ranking_entry(&positions, name);
+        if (position->ns == 0) {
+            ARRAY_PUSH(&sums, (struct line){.row.scope.name = name, .account = account_new()});
+            position->ns = (int64_t)sums.count;
+        }
+        add_to_line(&sums.items[position->ns - 1], &lines[i]);
+    }
+    ranking_clear(&positions);
+    if (sums.count)
+        qsort(sums.items, sums.count, sizeof *sums.items, busiest_first);
+    return sums;
+}
+
+struct table *table_of_processes(const struct profile *profile,
+                                 const struct report_options *options, size_t top)
+{
+    struct query query = {.keys = KEY_PROCESS,
+                          .classes = options->rank_idle ? CLASSES_ALL : CLASSES_RANKED,
+                          .sort = options->sort};
+    struct table *table = table_new(COLUMNS, COUNT_OF(COLUMNS));
+    line_list lines = lines_for(profile, &query);
+    size_t shown = top && top + !options->top < lines.count ? top : lines.count;
+    for (size_t i = 0; i < shown; i++)
+        add_line(table, profile, &lines.items[i], query.classes);
+    line_list sums = shown < lines.count ? sum_by_name(lines.items + shown, lines.count - shown)
+                                         : (line_list){0};
+    struct line others = {.account = account_new()};
+    for (size_t i = 0; i < sums.count; i++) {
+        if (i < NAMES_SHOWN || sums.count == NAMES_SHOWN + 1)
+            add_line(table, profile, &sums.items[i], query.classes);
+        else
+            add_to_line(&others, &sums.items[i]);
+    }
+    if (others.members)
+        add_line(table, profile, &others, query.classes);
+    free(sums.items);
+    free(lines.items);
+    return table;
+}

@@ -1,0 +1,207 @@
+#include "report/views/summary.h"
+
+#include "report/views/rows.h"
+
+#include <string.h>
+
+/* Tracing that takes this share of a thread's time is worth curing. */
+static const double COSTLY = 0.10;
+
+static void add_calls(void *sum, const struct process_profile *process UNUSED,
+                      const struct row *row)
+{
+    add_to(sum, row->stats.calls);
+}
+
+/* The first process that is no other's child, which for a launch is the command. */
+static const struct process_profile *leader_of(const struct profile *profile)
+{
+    const struct process_profile *leader = profile->processes.items[0];
+    for (size_t steps = MIN(profile->processes.count, 100); steps > 0; steps--) {
+        const struct process_profile *parent = NULL;
+        ARRAY_FOREACH (process, &profile->processes) {
+            if ((*process)->pid && (*process)->pid == leader->ppid)
+                parent = *process;
+        }
+        if (!parent)
+            break;
+        leader = parent;
+    }
+    return leader;
+}
+
+static char *subject_of(const struct profile *profile)
+{
+    if (profile->runs > 1) {
+        struct ranking hosts = {0};
+        ARRAY_FOREACH (process, &profile->processes)
+            ranking_entry(&hosts, (*process)->host);
+        int64_t count = (int64_t)hosts.entries.count;
+        ranking_clear(&hosts);
+        if (*profile->host)
+            return format_text("%s runs on %s", format_count(profile->runs).text, profile->host);
+        return format_text("%s runs on %s host%s", format_count(profile->runs).text,
+                           format_count(count).text, plural(count));
+    }
+    if (profile->processes.count == 0)
+        return copy_text("lattrace");
+    const struct process_profile *leader = leader_of(profile);
+    const char *name = *leader->name ? leader->name : "process";
+    return leader->pid ? format_text("%s %d", name, leader->pid) : copy_text(name);
+}
+
+bool summary_is_snapshot(const struct profile *profile)
+{
+    bool waiting = false;
+    ARRAY_FOREACH (process, &profile->processes) {
+        if ((*process)->rows.count)
+            return false;
+        ARRAY_FOREACH (call, &(*process)->in_flight) {
+            if (call->elapsed_ns > 0)
+                return false;
+            waiting = true;
+        }
+    }
+    return waiting;
+}
+
+char *summary_headline(const struct profile *profile)
+{
+    int64_t processes = 0, waiting = 0, calls = 0;
+    ARRAY_FOREACH (process, &profile->processes) {
+        add_to(&processes, (*process)->members);
+        waiting += (int64_t)(*process)->in_flight.count;
+    }
+    visit_rows(profile, ROW_SYSCALL, &(struct scope){0}, CLASSES_ALL, add_calls, &calls);
+    char *headline = subject_of(profile);
+    append_item(&headline, ": ", "%s process%s", format_count(processes).text,
+                processes == 1 ? "" : "es");
+    if (summary_is_snapshot(profile)) {
+        append_item(&headline, ", ", "%s thread%s", format_count(waiting).text, plural(waiting));
+        return headline;
+    }
+    append_item(&headline, ", ", "%s%s", format_duration(profile->duration_ns).text,
+                profile->runs > 1 ? " in all" : "");
+    if (profile_has(profile, ROW_SYSCALL))
+        append_item(&headline, ", ", "%s%s call%s", profile_is_estimated(profile) ? "about " : "",
+                    format_count(calls).text, plural(calls));
+    return headline;
+}
+
+char *summary_errors(const struct stats *stats, bool retries)
+{
+    struct ranking errors = {0};
+    for (size_t i = 0; i < stats->error_kinds; i++) {
+        const struct error_count *error = &stats->errors[i];
+        if (error_is_retry(error->error) == retries)
+            ranking_entry(&errors, error_label(error->error).text)->ns = error->count;
+    }
+    ranking_sort(&errors);
+    char *text = NULL;
+    ARRAY_FOREACH (error, &errors.entries)
+        append_item(&text, ", ", "%s %s%s", (*error)->name, stats->estimated ? "~" : "",
+                    format_count((*error)->ns).text);
+    ranking_clear(&errors);
+    return text;
+}
+
+char *summary_time(const struct profile *profile, const struct scope *scope)
+{
+    static const char *const words[USE_COUNT] = {
+        "user CPU", "kernel CPU", "waiting for a CPU", "blocked", "idle", "other", "tracing"};
+    struct account account = account_new();
+    ARRAY_FOREACH (process, &profile->processes) {
+        if (scope_has_process(scope, *process))
+            account_add(&account, *process);
+    }
+    char *text = NULL;
+    for (int use = 0; use < USE_COUNT; use++) {
+        int64_t share = share_of(account.ns[use], account.whole_ns);
+        if (share >= (use < USE_OTHER ? 0 : WHOLE_SHARE / 200))
+            append_item(&text, ", ", "%s %s", words[use],
+                        format_share((double)share / WHOLE_SHARE).text);
+    }
+    return text;
+}
+
+static void note_cost(text_list *notes, const struct profile *profile)
+{
+    const struct process_profile *worst = NULL;
+    ARRAY_FOREACH (entry, &profile->processes) {
+        const struct usage *usage = &(*entry)->usage;
+        if (!worst || usage->busiest_tracing_share > worst->usage.busiest_tracing_share)
+            worst = *entry;
+    }
+    if (!worst || worst->usage.busiest_tracing_share < COSTLY)
+        return;
+    bool could_go_inline = !worst->fallback_reason && compare_text(worst->engine, "inline") != 0;
+    ARRAY_PUSH(notes, format_text("tracing took %s of the busiest thread's time: try %s",
+                                  format_share(worst->usage.busiest_tracing_share).text,
+                                  could_go_inline ? "--inline, or --budget 5" : "--budget 5"));
+}
+
+static void note_fallbacks(text_list *notes, const struct profile *profile)
+{
+    struct ranking reasons = {0};
+    ARRAY_FOREACH (process, &profile->processes) {
+        if (!(*process)->fallback_reason)
+            continue;
+        struct named_time *reason = ranking_entry(&reasons, (*process)->fallback_reason);
+        add_to(&reason->ns, (*process)->members);
+        reason->last_added = reason->last_added ?: *process;
+    }
+    ranking_sort(&reasons);
+    ARRAY_FOREACH (reason, &reasons.entries) {
+        const struct process_profile *first = (*reason)->last_added;
+        char *note = format_text("%s %d", first->name, first->pid);
+        if ((*reason)->ns > 1)
+            append_item(&note, " ", "and %s more", format_count((*reason)->ns - 1).text);
+        append_item(&note, " ", "traced with stops, not inline: %s", (*reason)->name);
+        ARRAY_PUSH(notes, note);
+    }
+    ranking_clear(&reasons);
+}
+
+char *summary_clock(const struct profile *profile)
+{
+    const struct process_profile *typical = profile_typical_method(profile);
+    if (!typical)
+        return NULL;
+    char *text = format_text("timed by %s", typical->engine);
+    if (typical->clock)
+        append_item(&text, " ", "with %s", typical->clock);
+    if (typical->resolution_ns)
+        append_item(&text, ", ", "resolution %s", format_duration(typical->resolution_ns).text);
+    return text;
+}
+
+text_list summary_warnings(const struct profile *profile)
+{
+    text_list notes = {0};
+    if (profile->lost)
+        ARRAY_PUSH(&notes, format_text("lost %s event%s to full buffers: counts and totals are low",
+                                       format_count(profile->lost).text, plural(profile->lost)));
+    if (profile->dropped_lines)
+        ARRAY_PUSH(&notes, format_text("dropped %s call line%s, as the output was too slow; the "
+                                       "summary has every call",
+                                       format_count(profile->dropped_lines).text,
+                                       plural(profile->dropped_lines)));
+    if (profile_is_estimated(profile))
+        ARRAY_PUSH(&notes, copy_text("busy threads were sampled: their counts and totals are "
+                                     "estimated (~), and a maximum may be missed"));
+    else
+        note_cost(&notes, profile);
+    note_fallbacks(&notes, profile);
+    ARRAY_FOREACH (caveat, &profile->caveats)
+        ARRAY_PUSH(&notes, copy_text(*caveat));
+    return notes;
+}
+
+text_list summary_notes(const struct profile *profile)
+{
+    text_list notes = summary_warnings(profile);
+    char *clock = summary_clock(profile);
+    if (clock)
+        ARRAY_PUSH(&notes, clock);
+    return notes;
+}
