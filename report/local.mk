@@ -1,8 +1,20 @@
 liblattrace_a_SOURCES += \
+	report/formats/csv.c \
 	report/formats/formats.h \
 	report/formats/json.c \
 	report/formats/json.h \
+	report/formats/load.c \
+	report/formats/load_rows.c \
+	report/formats/page.c \
+	report/formats/page.h \
+	report/formats/prometheus.c \
+	report/formats/reader.c \
+	report/formats/reader.h \
 	report/formats/save.c \
+	report/formats/sections.h \
+	report/formats/text.c \
+	report/formats/text_beyond.c \
+	report/formats/text_calls.c \
 	report/lines.c \
 	report/lines.h \
 	report/options.h \
@@ -27,7 +39,18 @@ liblattrace_a_SOURCES += \
 	report/recorder.h \
 	report/report.c \
 	report/report.h \
+	report/views/changes.c \
+	report/views/moments.c \
+	report/views/mostly.c \
+	report/views/periods.c \
+	report/views/processes.c \
+	report/views/rows.c \
+	report/views/rows.h \
 	report/views/stack_tree.h \
+	report/views/stacks.c \
+	report/views/stats_table.c \
+	report/views/summary.c \
 	report/views/summary.h \
+	report/views/table.c \
 	report/views/table.h \
 	report/views/views.h

@@ -1,6 +1,7 @@
 #include "report/report.h"
 
 #include "report/formats/formats.h"
+#include "report/visual/visual.h"
 
 #include <string.h>
 
@@ -8,13 +9,13 @@ static const struct {
     const char *name, *alias;
     void (*write)(FILE *out, const struct profile *profile, const struct report_options *options);
 } FORMATS[FORMAT_COUNT] = {
-    [FORMAT_TEXT] = {"text", "txt", write_json},
+    [FORMAT_TEXT] = {"text", "txt", write_text},
     [FORMAT_JSON] = {"json", "jsonl", write_json},
-    [FORMAT_CSV] = {"csv", NULL, write_json},
-    [FORMAT_HTML] = {"html", "htm", write_json},
-    [FORMAT_SVG] = {"svg", NULL, write_json},
-    [FORMAT_FOLDED] = {"folded", NULL, write_json},
-    [FORMAT_PROMETHEUS] = {"prom", "prometheus", write_json},
+    [FORMAT_CSV] = {"csv", NULL, write_csv},
+    [FORMAT_HTML] = {"html", "htm", write_html},
+    [FORMAT_SVG] = {"svg", NULL, write_svg},
+    [FORMAT_FOLDED] = {"folded", NULL, write_folded},
+    [FORMAT_PROMETHEUS] = {"prom", "prometheus", write_prometheus},
 };
 
 const char *format_name(enum format format)

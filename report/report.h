@@ -29,7 +29,7 @@ void report_write(FILE *out, enum format format, const struct profile *profile,
 /* The saved run on a single line, for a stream of JSON Lines. */
 void report_write_json_line(FILE *out, const struct profile *profile);
 
-enum { SAVED_RUN_VERSION = 1, SAVED_RUN_MAX_MIB = 256 };
+enum { SAVED_RUN_VERSION = 1, SAVED_RUN_MAX_MIB = 256, SAVED_RUN_MAX_FRAMES = 1024 };
 
 /* Whether a file that begins with these bytes is JSON rather than a log. */
 bool saved_run_recognize(const char *bytes, size_t size);

@@ -351,12 +351,33 @@ static void put_profile(struct json_writer *json, const struct profile *profile)
     json_close(json, '}');
 }
 
+static void put_changes(struct json_writer *json, const struct profile *profile,
+                        const struct report_options *options)
+{
+    AUTO_TABLE struct table *table = table_of_changes(profile, options, 0);
+    json_break(json);
+    json_open(json, "changes", '[');
+    ARRAY_FOREACH (row, &table->rows) {
+        json_break(json);
+        json_open(json, NULL, '{');
+        for (size_t i = 0; i < table->columns.count; i++) {
+            if (column_is_text(table->columns.items[i]))
+                json_put_text(json, table->columns.items[i]->key, row->cells[i].text);
+            else
+                json_put_figure(json, table->columns.items[i]->key, row->cells[i].number);
+        }
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+}
+
 void write_json(FILE *out, const struct profile *profile, const struct report_options *options)
 {
     struct json_writer json = {.out = out, .indents = true};
     json_open(&json, NULL, '{');
     put_profile(&json, profile);
-    (void)options;
+    if (options->baseline)
+        put_changes(&json, profile, options);
     json_close(&json, '}');
     fputc('\n', out);
 }

@@ -202,7 +202,8 @@ static void add_span(struct tally *tally, const struct event *event, struct epoc
     int64_t ended_ns = capped_sum(MAX(span->start_ns - epoch.start_ns, 0), span->duration_ns);
     series_add(&tally->profile->series[span->kind], ended_ns, octave_of(span->duration_ns),
                MAX(span->weight, 1));
-    if (!span->weight && profile_wants_outlier(tally->profile, span->kind, span->duration_ns))
+    bool is_notable = !span->weight && (span->kind != SPAN_WAKEUP || span->wakeup);
+    if (is_notable && profile_wants_outlier(tally->profile, span->kind, span->duration_ns))
         add_outlier(tally, event, epoch);
 }
 

@@ -111,8 +111,10 @@ static struct cell figure_of(const struct table_row *row, const char *key)
 static struct table_row *add_pair(struct table *table, const struct pair *pair)
 {
     struct table_row *row = table_add_row(table);
-    row->cells[AT_NAME].text = format_text("%s%s", pair->name, pair->set_apart ? " (idle)" : "");
+    row->cells[AT_NAME].text = copy_text(pair->name);
     row->cells[AT_CHANGE].text = verdict(pair);
+    if (pair->set_apart)
+        append_item(&row->cells[AT_CHANGE].text, " ", "idle");
     for (size_t at = AT_PAIRS; at < COUNT_OF(COLUMNS); at += 2) {
         row->cells[at] = figure_of(pair->before, COLUMNS[at + 1].key);
         row->cells[at + 1] = figure_of(pair->after, COLUMNS[at + 1].key);

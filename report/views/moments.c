@@ -136,7 +136,8 @@ static struct crowd *join_crowd(Hash_table *crowds, const struct waiting_call *c
 static void add_crowd(struct table *table, const struct crowd *crowd)
 {
     const struct waiting_call *call = crowd->longest;
-    const char *inside = call->arguments && !crowd->arguments_differ ? call->arguments : call->target;
+    const char *inside =
+        call->arguments && !crowd->arguments_differ ? call->arguments : call->target;
     struct cell *cell = table_add_row(table)->cells;
     (cell++)->number = call->tid;
     (cell++)->number = crowd->count;

@@ -5,7 +5,16 @@
 
 enum { NAMES_SHOWN = 2 };
 
-enum { AT_HOST, AT_PID, AT_CALLS, AT_TOTAL, AT_P99, AT_MOSTLY, AT_USES, AT_TITLE = AT_USES + USE_COUNT };
+enum {
+    AT_HOST,
+    AT_PID,
+    AT_CALLS,
+    AT_TOTAL,
+    AT_P99,
+    AT_MOSTLY,
+    AT_USES,
+    AT_TITLE = AT_USES + USE_COUNT
+};
 
 static const struct column COLUMNS[] = {
     {"host", "HOST", .type = COLUMN_TEXT},
@@ -128,7 +137,8 @@ static void add_to_line(struct line *into, struct line *from)
     add_to(&into->account.whole_ns, from->account.whole_ns);
     for (int use = 0; use < USE_COUNT; use++) {
         if (from->account.ns[use] >= 0)
-            into->account.ns[use] = capped_sum(MAX(into->account.ns[use], 0), from->account.ns[use]);
+            into->account.ns[use] =
+                capped_sum(MAX(into->account.ns[use], 0), from->account.ns[use]);
     }
 }
 

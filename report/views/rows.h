@@ -69,7 +69,5 @@ static inline int largest_first(int64_t left, int64_t right)
 
 /* Adds the figures of FROM, but not its cells. */
 void table_row_add(struct table_row *into, const struct table_row *from);
-/* The cell of table_of_stats with that key, for any figure. */
-struct cell figure_cell(const struct table_row *row, const char *key);
 /* "write < flush < main": the innermost DEPTH functions. NULL if it has none. */
 char *stack_as_chain(const char *stack, size_t depth);

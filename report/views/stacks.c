@@ -5,18 +5,23 @@
 #include <string.h>
 
 static const struct column CODE_COLUMNS[] = {
-    {"self_ns", "SELF", .type = COLUMN_DURATION},
-    {"self_share", "SELF%", .type = COLUMN_SHARE},
-    {"total_ns", "TOTAL", .type = COLUMN_DURATION},
-    {"total_share", "TOTAL%", .type = COLUMN_SHARE},
-    {"library", "LIBRARY", .type = COLUMN_TEXT},
-    {"function", "FUNCTION", .type = COLUMN_TEXT},
+    {"self_ns", "SELF", .type = COLUMN_DURATION},   {"self_share", "SELF%", .type = COLUMN_SHARE},
+    {"total_ns", "TOTAL", .type = COLUMN_DURATION}, {"total_share", "TOTAL%", .type = COLUMN_SHARE},
+    {"library", "LIBRARY", .type = COLUMN_TEXT},    {"function", "FUNCTION", .type = COLUMN_TEXT},
 };
 
 static const struct column STACK_COLUMNS[] = {
     {"total_ns", "TOTAL", .type = COLUMN_DURATION},
     {"name", "SYSCALL", .type = COLUMN_TEXT},
     {"stack", "CALLED FROM", .type = COLUMN_TEXT},
+};
+
+static const struct column SAMPLED_COLUMNS[] = {
+    {"pid", "PID", .type = COLUMN_ID},
+    {"process", "PROCESS", .type = COLUMN_TEXT},
+    {"cpu_ns", "CPU", .type = COLUMN_DURATION},
+    {"libraries", "MOSTLY IN LIBRARIES", .type = COLUMN_TEXT},
+    {"functions", "AND FUNCTIONS", .type = COLUMN_TEXT},
 };
 
 struct frame_text {
@@ -38,7 +43,8 @@ static bool next_frame(char **rest, struct frame_text *frame)
 static struct stack_node *node_new(enum node_kind kind, const char *name, const char *library)
 {
     struct stack_node *node = NEW(struct stack_node);
-    *node = (struct stack_node){.kind = kind, .name = copy_text(name), .library = copy_text(library)};
+    *node =
+        (struct stack_node){.kind = kind, .name = copy_text(name), .library = copy_text(library)};
     return node;
 }
 
@@ -206,7 +212,8 @@ char *stack_as_chain(const char *stack, size_t depth)
         ARRAY_PUSH(&functions, frame.function);
     char *chain = NULL;
     for (size_t i = 0; i < functions.count && i <= depth; i++)
-        append_item(&chain, " < ", "%s", i < depth ? functions.items[functions.count - 1 - i] : "...");
+        append_item(&chain, " < ", "%s",
+                    i < depth ? functions.items[functions.count - 1 - i] : "...");
     free(functions.items);
     return chain;
 }
@@ -228,5 +235,57 @@ struct table *table_of_stacks(const struct profile *profile, const struct stack_
         cells[2].text = stack_as_chain(end_of_operation + 1, FRAMES_SHOWN);
     }
     ranking_clear(&stacks);
+    return table;
+}
+
+static void add_by_process(void *ranking, const struct process_profile *process,
+                           const struct row *row)
+{
+    AUTO_FREE char *name = format_text("%10d %s %s", process->pid, process->host, process->name);
+    struct named_time *entry = ranking_entry(ranking, name);
+    add_to(&entry->ns, row->stats.total_ns);
+    entry->last_added = process;
+}
+
+/* "libz.so.1 60%, libc.so.6 22%", by the self time of the first few. */
+static char *busiest_code(const struct profile *profile, const struct process_profile *process,
+                          bool by_library, size_t count)
+{
+    struct stack_query query = {ROW_SAMPLE, {.process = process}, CLASSES_ALL};
+    AUTO_TABLE struct table *code = table_of_code(profile, &query, by_library, count);
+    char *text = NULL;
+    ARRAY_FOREACH (row, &code->rows) {
+        if (!row->rest && row->cells[1].number >= WHOLE_SHARE / 100)
+            append_item(&text, ", ", "%s %s", row->cells[code->columns.count - 1].text,
+                        format_share((double)row->cells[1].number / WHOLE_SHARE).text);
+    }
+    return text;
+}
+
+struct table *table_of_sampled(const struct profile *profile, size_t top)
+{
+    struct ranking processes = {0};
+    visit_rows(profile, ROW_SAMPLE, &(struct scope){0}, CLASSES_ALL, add_by_process, &processes);
+    ranking_sort(&processes);
+    struct table *table = table_new(SAMPLED_COLUMNS, COUNT_OF(SAMPLED_COLUMNS));
+    struct table_row *rest = NULL;
+    ARRAY_FOREACH (entry, &processes.entries) {
+        const struct process_profile *process = (*entry)->last_added;
+        if (top && table->rows.count >= top) {
+            rest = rest ?: table_add_row(table);
+            rest->cells[2].number = capped_sum(MAX(rest->cells[2].number, 0), (*entry)->ns);
+            rest->rest++;
+            continue;
+        }
+        struct cell *cells = table_add_row(table)->cells;
+        cells[0].number = process->pid ?: UNMEASURED;
+        cells[1].text = copy_text(process->name);
+        cells[2].number = (*entry)->ns;
+        cells[3].text = busiest_code(profile, process, true, 2);
+        cells[4].text = busiest_code(profile, process, false, 2);
+    }
+    if (rest)
+        rest->cells[1].text = format_text("(%zu more)", rest->rest);
+    ranking_clear(&processes);
     return table;
 }

@@ -81,11 +81,25 @@ struct gathering {
 unsigned grouping_keys(enum grouping by)
 {
     static const unsigned keys[] = {
-        [BY_DEFAULT] = KEY_PROCESS, [BY_PROCESS] = KEY_PROCESS, [BY_THREAD] = KEY_THREAD,
-        [BY_NAME] = KEY_NAME,       [BY_TARGET] = KEY_TARGET,   [BY_HOST] = KEY_HOST,
+        [BY_DEFAULT] = KEY_PROCESS,
+        [BY_PROCESS] = KEY_PROCESS,
+        [BY_THREAD] = KEY_THREAD,
+        [BY_NAME] = KEY_NAME,
+        [BY_TARGET] = KEY_TARGET,
+        [BY_HOST] = KEY_HOST,
         [BY_ALL] = 0,
     };
     return keys[by];
+}
+
+unsigned export_keys(enum span_kind kind, enum grouping by)
+{
+    unsigned keys = grouping_keys(by);
+    if (keys & KEY_THREAD)
+        keys |= KEY_PROCESS;
+    if (kind == SPAN_SYSCALL)
+        return keys | KEY_OPERATION;
+    return keys | (kind == SPAN_WAKEUP ? KEY_THREAD : KEY_TARGET);
 }
 
 static int compare_processes(const struct process_profile *left,
@@ -140,7 +154,8 @@ static struct scope scope_for(const struct query *query, const struct process_pr
         scope.operation = row->key.operation;
     if ((query->keys & KEY_TARGET) && row->key.kind != ROW_WAKEUP)
         scope.target = row->key.label;
-    if ((query->keys & KEY_THREAD) && (row->key.kind == ROW_THREAD || row->key.kind == ROW_WAKEUP)) {
+    if ((query->keys & KEY_THREAD) &&
+        (row->key.kind == ROW_THREAD || row->key.kind == ROW_WAKEUP)) {
         scope.tid = row->key.tid;
         scope.thread = row_thread_name(process, row);
     }

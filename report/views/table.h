@@ -50,7 +50,7 @@ struct table_row {
     /* The rest is set only by table_of_stats and table_of_processes. */
     struct scope scope; /* what it sums: use it in a query to look inside the row */
     struct stats stats;
-    int64_t all_calls; /* a process or thread has its idle calls here too */
+    int64_t all_calls;                  /* a process or thread has its idle calls here too */
     int64_t class_ns[WAIT_CLASS_COUNT]; /* even of classes that the query left out */
     int64_t resolution_ns;
     size_t rest; /* not 0 in a last row that sums this many that were cut */

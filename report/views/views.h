@@ -28,11 +28,16 @@ struct query {
 
 /* The keys that --by adds to a query. */
 unsigned grouping_keys(enum grouping by);
+/* Those, and the ones that a kind of span always has. */
+unsigned export_keys(enum span_kind kind, enum grouping by);
 
 /* Columns: those of the keys (host, pid, tid, name, thread, process, target), then calls, partial,
  * errors, retries, total_ns, idle_ns, cpu_ns, mean_ns, min_ns, p50_ns, p90_ns, p99_ns, max_ns,
  * bytes and perhaps mostly. Its errors leave out the retries. */
 struct table *table_of_stats(const struct profile *profile, const struct query *query);
+
+/* The cell of table_of_stats with that key, for any figure. */
+struct cell figure_cell(const struct table_row *row, const char *key);
 
 /* A line for each process, busiest first; those past TOP are summed by name. It has syscall figures
  * and shares of the process's time: user, kernel, waiting for a CPU, blocked, idle and tracing. */
@@ -56,9 +61,12 @@ struct stack_query {
 struct table *table_of_code(const struct profile *profile, const struct stack_query *query,
                             bool by_library, size_t top);
 
+/* Sampled CPU time by process, with the libraries and functions that had most of it. */
+struct table *table_of_sampled(const struct profile *profile, size_t top);
+
 /* The stacks with most time, innermost frame first. */
 struct table *table_of_stacks(const struct profile *profile, const struct stack_query *query,
- size_t top);
+                              size_t top);
 
 /* A line for each syscall of either run, largest change first. */
 struct table *table_of_changes(const struct profile *profile, const struct report_options *options,
