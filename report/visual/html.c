@@ -10,24 +10,24 @@
 
 enum { DEFAULT_ROWS = 100, SLOWEST_ROWS = 20 };
 
-static size_t rows_wanted(const struct page *page)
+static size_t rows_wanted(struct html_page *page)
 {
     return page->options->top ? page->options->top : DEFAULT_ROWS;
 }
 
-static enum class_filter ranked_classes(const struct page *page)
+static enum class_filter ranked_classes(struct html_page *page)
 {
     return page->options->rank_idle ? CLASSES_ALL : CLASSES_RANKED;
 }
 
-static void begin_section(const struct page *page, const char *id, const char *title,
+static void begin_section(struct html_page *page, const char *id, const char *title,
                           const char *explanation)
 {
     fprintf(page->out, "<section id=\"%s\"><header><h2>%s</h2><p>%s</p></header>\n", id, title,
             explanation);
 }
 
-static void end_section(const struct page *page)
+static void end_section(struct html_page *page)
 {
     fputs("</section>\n", page->out);
 }
@@ -45,7 +45,7 @@ static void write_sentences(FILE *out, text_list sentences)
 }
 
 /* Frees TABLE. */
-static void write_titled_table(const struct page *page, const char *title, struct table *table)
+static void write_titled_table(struct html_page *page, const char *title, struct table *table)
 {
     if (table->rows.count) {
         markup_element(page->out, "h3", title);
@@ -54,14 +54,14 @@ static void write_titled_table(const struct page *page, const char *title, struc
     table_free(table);
 }
 
-static struct table *run_query(const struct page *page, struct query query)
+static struct table *run_query(struct html_page *page, struct query query)
 {
     query.sort = page->options->sort;
     query.top = rows_wanted(page);
     return table_of_stats(page->profile, &query);
 }
 
-static void write_origin(const struct page *page)
+static void write_origin(struct html_page *page)
 {
     const struct profile *profile = page->profile;
     fputs("<p class=\"origin\"><b>lattrace</b>", page->out);
@@ -76,16 +76,19 @@ static void write_origin(const struct page *page)
     fputs("</p>\n", page->out);
 }
 
-static void write_summary(const struct page *page, const char *headline)
+static void write_summary(struct html_page *page, const char *headline)
 {
     fputs("<header id=\"summary\">", page->out);
     write_origin(page);
     markup_element(page->out, "h1", headline);
-    write_sentences(page->out, summary_notes(page->profile));
+    AUTO_FREE char *time = summary_time(page->profile, &(struct scope){0});
+    if (time)
+        markup_element(page->out, "p class=\"time\"", time);
+    write_sentences(page->out, summary_warnings(page->profile));
     fputs("</header>\n", page->out);
 }
 
-static void write_comparison(const struct page *page)
+static void write_comparison(struct html_page *page)
 {
     if (!page->options->baseline)
         return;
@@ -99,7 +102,7 @@ static void write_comparison(const struct page *page)
     end_section(page);
 }
 
-static void write_in_flight(const struct page *page, enum class_filter classes, const char *id,
+static void write_in_flight(struct html_page *page, enum class_filter classes, const char *id,
                             const char *title, const char *explanation)
 {
     AUTO_TABLE struct table *table = table_of_in_flight(page->profile, classes);
@@ -117,7 +120,7 @@ struct stats_section {
     const char *slowest_title; /* if set, the heat map and the slowest spans follow */
 };
 
-static void write_stats(const struct page *page, struct stats_section section)
+static void write_stats(struct html_page *page, struct stats_section section)
 {
     const struct query *query = &section.query;
     AUTO_TABLE struct table *table = run_query(page, *query);
@@ -135,7 +138,7 @@ static void write_stats(const struct page *page, struct stats_section section)
     end_section(page);
 }
 
-static void write_syscalls(const struct page *page)
+static void write_syscalls(struct html_page *page)
 {
     write_stats(page,
                 (struct stats_section){
@@ -150,7 +153,7 @@ static void write_syscalls(const struct page *page)
                 });
 }
 
-static void write_timeline(const struct page *page)
+static void write_timeline(struct html_page *page)
 {
     if (!page->profile->series[SPAN_SYSCALL])
         return;
@@ -162,7 +165,7 @@ static void write_timeline(const struct page *page)
     end_section(page);
 }
 
-static void write_processes(const struct page *page)
+static void write_processes(struct html_page *page)
 {
     AUTO_TABLE struct table *table =
         table_of_processes(page->profile, page->options, rows_wanted(page));
@@ -174,7 +177,7 @@ static void write_processes(const struct page *page)
     end_section(page);
 }
 
-static void write_targets(const struct page *page)
+static void write_targets(struct html_page *page)
 {
     write_stats(page,
                 (struct stats_section){
@@ -185,7 +188,7 @@ static void write_targets(const struct page *page)
                 });
 }
 
-static void write_idle(const struct page *page)
+static void write_idle(struct html_page *page)
 {
     if (page->options->rank_idle)
         return;
@@ -226,7 +229,7 @@ static const struct stats_section wakeups = {
     .slowest_title = "Latest wake-ups",
 };
 
-static void write_stacks(const struct page *page)
+static void write_stacks(struct html_page *page)
 {
     stack_set_list sets = stack_sets_new(page->profile, page->options);
     ARRAY_FOREACH (set, &sets) {
@@ -257,18 +260,22 @@ static void begin_page(FILE *out, const char *headline)
     fprintf(out, "\n<style>\n%s%s</style></head>\n<body><main>\n", page_css, flame_css);
 }
 
-static void end_page(FILE *out)
+static void end_page(struct html_page *page)
 {
-    fprintf(out,
-            "<footer>~ is an estimate. &lt; is below what the clock can resolve. "
-            "? may be idle waiting. Made by " PACKAGE_STRING ".</footer></main>\n"
-            "<script>\n%s</script>\n<script>\n%s</script>\n</body></html>\n",
+    AUTO_FREE char *footer = copy_text(PACKAGE_STRING);
+    AUTO_FREE char *clock = summary_clock(page->profile), *legend = marks_legend(page->marks);
+    if (clock)
+        append_item(&footer, "; ", "%s", clock);
+    if (legend)
+        append_item(&footer, "; ", "%s", legend);
+    markup_element(page->out, "footer", footer);
+    fprintf(page->out, "</main>\n<script>\n%s</script>\n<script>\n%s</script>\n</body></html>\n",
             page_js, flame_js);
 }
 
 void write_html(FILE *out, const struct profile *profile, const struct report_options *options)
 {
-    const struct page page = {out, profile, options};
+    struct html_page page = {.out = out, .profile = profile, .options = options};
     AUTO_FREE char *headline = summary_headline(profile);
     begin_page(out, headline);
     write_summary(&page, headline);
@@ -286,5 +293,5 @@ void write_html(FILE *out, const struct profile *profile, const struct report_op
     write_idle(&page);
     write_in_flight(&page, CLASSES_IDLE, "parked", "Parked",
                     "Threads that were waiting for work when the run ended.");
-    end_page(out);
+    end_page(&page);
 }

@@ -1,16 +1,16 @@
 #include "report/visual/html_table.h"
 
+#include "report/views/summary.h"
 #include "report/visual/breakdown.h"
 #include "report/visual/html_histogram.h"
 #include "report/visual/markup.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 enum { BREAKDOWN_ROWS = 6 };
 
 struct layout {
-    const struct page *page;
+    struct html_page *page;
     const struct table *table;
     const struct query *opens_to; /* NULL if rows do not open */
     bool open_first;
@@ -130,14 +130,11 @@ static void write_cells(const struct layout *layout, const struct table_row *row
 
 static void write_errors(FILE *out, const struct stats *stats)
 {
-    for (size_t i = 0; i < stats->error_kinds; i++) {
-        const struct error_count *errors = &stats->errors[i];
-        const char *name = errno_name(errors->error);
-        AUTO_FREE char *number = format_text("errno %d", errors->error);
-        fprintf(out, "<span class=\"%s\">%s %s</span> ",
-                error_is_retry(errors->error) ? "retry" : "error", name ? name : number,
-                format_count(errors->count).text);
-    }
+    AUTO_FREE char *failures = summary_errors(stats, false), *retries = summary_errors(stats, true);
+    if (failures)
+        markup_element(out, "p class=\"failures\"", failures);
+    if (retries)
+        markup_element(out, "p class=\"retries\"", retries);
 }
 
 static void write_inside(const struct layout *layout, const struct table_row *row)
@@ -167,6 +164,7 @@ static void write_table(struct layout layout)
     FILE *out = layout.page->out;
     choose_columns(&layout);
     scale_pictures(&layout);
+    layout.page->marks |= table_marks(layout.table);
     fputs("<div class=\"table\"><table>", out);
     write_headings(&layout);
     ARRAY_FOREACH (row, &layout.table->rows) {
@@ -181,12 +179,12 @@ static void write_table(struct layout layout)
     free(layout.columns.items);
 }
 
-void html_table(const struct page *page, const struct table *table)
+void html_table(struct html_page *page, const struct table *table)
 {
     write_table((struct layout){.page = page, .table = table});
 }
 
-void html_table_of_stats(const struct page *page, const struct table *table, enum span_kind kind,
+void html_table_of_stats(struct html_page *page, const struct table *table, enum span_kind kind,
                          enum class_filter classes, bool open_first)
 {
     struct query inside = {

@@ -4,15 +4,16 @@
 
 #include <stdio.h>
 
-struct page {
+struct html_page {
     FILE *out;
     const struct profile *profile;
     const struct report_options *options;
+    unsigned marks; /* that its tables have shown */
 };
 
-void html_table(const struct page *page, const struct table *table);
+void html_table(struct html_page *page, const struct table *table);
 
 /* The same, for a table whose rows have scopes and sum spans of that KIND and CLASSES. Each opens
  * to its histogram and breakdown; the first is open already if OPEN_FIRST. */
-void html_table_of_stats(const struct page *page, const struct table *table, enum span_kind kind,
+void html_table_of_stats(struct html_page *page, const struct table *table, enum span_kind kind,
                          enum class_filter classes, bool open_first);

@@ -10,10 +10,20 @@ liblattrace_a_SOURCES += report/visual/visual.h report/visual/assets.c \
 	report/visual/markup.c report/visual/markup.h \
 	report/visual/stack_sets.c report/visual/stack_sets.h report/visual/live.h
 
+if HAVE_NCURSES
+liblattrace_a_SOURCES += report/visual/live.c \
+	report/visual/live_layout.c report/visual/live_layout.h \
+	report/visual/live_state.c report/visual/live_state.h \
+	report/visual/screen.c report/visual/screen.h \
+	report/visual/terminal.c report/visual/terminal.h
+else
 liblattrace_a_SOURCES += report/visual/live_absent.c
+endif
 
 # Neither dependency tracking nor link-time optimization sees into .incbin.
 report/visual/assets.$(OBJEXT): $(VISUAL_ASSETS)
 report/visual/assets.$(OBJEXT): override CFLAGS += -fno-lto
 
 EXTRA_DIST += $(VISUAL_ASSETS)
+UNIT_TESTS += tests/unit/pictures
+FIXTURES += tests/fixtures/scribe

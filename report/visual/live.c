@@ -1,0 +1,195 @@
+/* The live view's life and its keys. */
+#include "report/visual/live.h"
+
+#include "report/visual/live_layout.h"
+#include "report/visual/terminal.h"
+
+enum { PAGE_ROWS = 10, ALL_ROWS = 1 << 20, CONTROL_L = '\f' };
+
+struct live_view {
+    struct terminal *terminal;
+    struct live_state state;
+    /* What came during a pause: all of it, and its last interval. Both may be NULL. */
+    struct profile *missed, *latest;
+};
+
+struct live_view *live_open(const struct report_options *options, char **error)
+{
+    struct terminal *terminal = terminal_open(error);
+    if (!terminal)
+        return NULL;
+    struct live_view *live = NEW(struct live_view);
+    live->terminal = terminal;
+    live_state_init(&live->state, options);
+    return live;
+}
+
+void live_close(struct live_view *live)
+{
+    if (!live)
+        return;
+    terminal_close(live->terminal);
+    live_state_clear(&live->state);
+    profile_free(live->missed);
+    profile_free(live->latest);
+    free(live);
+}
+
+static void draw(struct live_view *live)
+{
+    if (live_descriptor(live) < 0)
+        return;
+    struct screen screen = terminal_blank_screen(live->terminal);
+    live_layout(&screen, &live->state);
+    terminal_draw(live->terminal, &screen);
+    screen_clear(&screen);
+}
+
+void live_resume(struct live_view *live)
+{
+    terminal_resume(live->terminal);
+    draw(live);
+}
+
+void live_suspend(struct live_view *live)
+{
+    terminal_suspend(live->terminal);
+}
+
+void live_resize(struct live_view *live)
+{
+    draw(live);
+}
+
+int live_descriptor(const struct live_view *live)
+{
+    return terminal_descriptor(live->terminal);
+}
+
+static void catch_up(struct live_view *live)
+{
+    struct live_state *state = &live->state;
+    if (state->paused || !live->latest)
+        return;
+    profile_append(state->total, live->missed ? live->missed : live->latest);
+    profile_free(live->missed);
+    profile_free(state->interval);
+    state->interval = live->latest;
+    live->missed = live->latest = NULL;
+    if (!live_tab_is_offered(state, state->tab))
+        live_change_tab(state, 1);
+}
+
+void live_show(struct live_view *live, struct profile *interval)
+{
+    if (live->state.paused) {
+        if (!live->missed)
+            live->missed = profile_new();
+        profile_append(live->missed, interval);
+    }
+    profile_free(live->latest);
+    live->latest = interval;
+    catch_up(live);
+    draw(live);
+}
+
+/* The layout keeps the scroll within what there is. */
+static void move_by(struct live_state *state, long rows)
+{
+    if (state->opened)
+        state->scroll = MAX((long)state->scroll + rows, 0);
+    else
+        live_move_cursor(state, rows);
+}
+
+static void open_or_close(struct live_state *state)
+{
+    if (!state->opened)
+        live_move_cursor(state, 0);
+    state->opened = !state->opened && state->pin.set;
+    state->scroll = 0;
+}
+
+static void change_sort(struct live_state *state, int step)
+{
+    enum { SORT_KEYS = SORT_NAME + 1 };
+    state->sort = ((int)state->sort + SORT_KEYS + step) % SORT_KEYS;
+    if (!state->opened)
+        live_unpin(state);
+}
+
+static long rows_moved(int key)
+{
+    static const struct {
+        int key;
+        long rows;
+    } moves[] = {
+        {PRESSED_UP, -1},
+        {'k', -1},
+        {PRESSED_DOWN, 1},
+        {'j', 1},
+        {PRESSED_PAGE_UP, -PAGE_ROWS},
+        {PRESSED_PAGE_DOWN, PAGE_ROWS},
+        {PRESSED_HOME, -ALL_ROWS},
+        {PRESSED_END, ALL_ROWS},
+    };
+    for (size_t i = 0; i < COUNT_OF(moves); i++) {
+        if (moves[i].key == key)
+            return moves[i].rows;
+    }
+    return 0;
+}
+
+static void obey(struct live_view *live, int key)
+{
+    struct live_state *state = &live->state;
+    switch (key) {
+    case PRESSED_LEFT:
+    case PRESSED_RIGHT:
+    case 'g':
+        live_change_tab(state, key == PRESSED_LEFT ? -1 : 1);
+        break;
+    case 's':
+    case 'S':
+        change_sort(state, key == 's' ? 1 : -1);
+        break;
+    case PRESSED_ENTER:
+        open_or_close(state);
+        break;
+    case PRESSED_BACK:
+        if (state->opened)
+            open_or_close(state);
+        else
+            live_unpin(state);
+        break;
+    case 'p':
+    case ' ':
+        state->paused = !state->paused;
+        catch_up(live);
+        break;
+    case 'i':
+        state->rank_idle = !state->rank_idle;
+        break;
+    case 'c':
+        state->cumulative = !state->cumulative;
+        break;
+    case CONTROL_L:
+        terminal_resume(live->terminal);
+        break;
+    default:
+        if (rows_moved(key))
+            move_by(state, rows_moved(key));
+    }
+}
+
+bool live_handle_input(struct live_view *live)
+{
+    int key;
+    while ((key = terminal_next_key(live->terminal)) != PRESSED_NOTHING) {
+        if (key == 'q')
+            return false;
+        obey(live, key);
+    }
+    draw(live);
+    return !terminal_is_gone(live->terminal);
+}

@@ -1,0 +1,59 @@
+/* What the live view is showing, and the table that follows from it. */
+#pragma once
+
+#include "report/views/views.h"
+
+enum tab_source { TAB_STATS, TAB_IN_FLIGHT, TAB_CPU };
+
+struct tab {
+    const char *name;
+    enum tab_source source;
+    enum span_kind kind;
+    unsigned keys;
+    enum row_kind needs; /* it is offered once the run has such rows */
+};
+
+extern const struct tab live_tabs[];
+extern const size_t live_tab_count;
+
+/* A row's scope, in a form that outlives the interval it came from. */
+struct pinned_row {
+    bool set;
+    bool has_process;
+    uint64_t process_id;
+    struct scope scope; /* owns its text, and has no process */
+};
+
+struct live_state {
+    struct profile *interval; /* NULL before the first */
+    struct profile *total;
+    bool paused;
+    bool cumulative;
+    bool rank_idle;
+    enum sort_key sort;
+    size_t top;
+    size_t tab;
+    size_t cursor;
+    size_t scroll;
+    struct pinned_row pin; /* the cursor follows it as rows change places */
+    bool opened;
+};
+
+void live_state_init(struct live_state *state, const struct report_options *options);
+void live_state_clear(struct live_state *state);
+
+/* The last interval, or all of them. */
+const struct profile *live_profile(const struct live_state *state);
+enum class_filter live_classes(const struct live_state *state);
+
+bool live_tab_is_offered(const struct live_state *state, size_t tab);
+/* STEP is 1 or -1. */
+void live_change_tab(struct live_state *state, int step);
+
+/* The current tab's table, for the caller to free. Moves the cursor to the pinned row. */
+struct table *live_table(struct live_state *state);
+/* Moves the cursor by ROWS, as far as there are any, and pins the row there if it can be opened. */
+void live_move_cursor(struct live_state *state, long rows);
+void live_unpin(struct live_state *state);
+/* What the pinned row sums, in live_profile. */
+struct query live_pinned_query(const struct live_state *state);
