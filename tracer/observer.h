@@ -41,7 +41,7 @@ struct process {
     size_t thread_count;
     /* Every call of every thread stops: no filter, --budget or --inline hides any. */
     bool sees_every_call;
-    int64_t unbroken_since_ns; /* no selected call was missed since; NEVER while some are */
+    int64_t unbroken_since_ns;      /* no selected call was missed since; NEVER while some are */
     void *observed[OBSERVER_COUNT]; /* each observer's own */
 };
 
@@ -127,6 +127,9 @@ void engine_interrupt(struct thread *thread);
 
 /* Whether THREAD stops on every call whatever is selected, from its next stop on. */
 void engine_watch_calls(struct thread *thread, bool watch);
+
+/* Lets THREAD run without the stops that only observers need, or brings those back. */
+void engine_spare_thread(struct thread *thread, bool spare);
 
 /* Stops every thread of PROCESS soon, where its registers may be changed: as on signal delivery,
  * with a blocked call showing -ERESTART* for the kernel to restart. Not in a transfer that would be

@@ -1,0 +1,250 @@
+#include "tracer/ptrace/attach.h"
+
+#include "base/clock.h"
+#include "tracer/host/refusal.h"
+#include "tracer/proc/family.h"
+#include "tracer/ptrace/pause.h"
+#include "tracer/ptrace/seize.h"
+#include "tracer/ptrace/stops.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#define ATTACH_NS (3 * NS_PER_S)
+#define SETTLE_NS (200 * NS_PER_MS)
+#define SETTLE_HELD_NS NS_PER_S
+
+struct attachment {
+    struct engine *engine;
+    pid_list roots;
+    pid_list refused;
+    ARRAY_OF(char *) refusals;
+    bool unstable; /* this pass found something new, or has to try again */
+};
+
+static void refuse(struct attachment *attachment, pid_t pid, char *reason)
+{
+    if (pid_list_has(&attachment->refused, pid)) {
+        free(reason);
+        return;
+    }
+    ARRAY_PUSH(&attachment->refused, pid);
+    ARRAY_PUSH(&attachment->refusals, reason);
+}
+
+/* Each would wait for the other to serve its stops. */
+static bool traces_us(pid_t pid)
+{
+    struct proc_status status;
+    pid_t link = getpid();
+    for (int depth = 0; depth < 16 && proc_status(link, &status) && status.tracer; depth++) {
+        link = status.tracer;
+        if (proc_status(link, &status) && status.pid == pid)
+            return true;
+    }
+    return false;
+}
+
+static bool is_alive(pid_t tid)
+{
+    struct proc_status status;
+    return proc_status(tid, &status) && status.state != 'Z' && status.state != 'X';
+}
+
+static struct traced_process *add_attached(struct engine *engine, pid_t pid)
+{
+    struct proc_stat stat = {0};
+    proc_thread_stat(pid, &stat);
+    struct traced_process *process = process_add(engine, pid, stat.ppid);
+    proc_name_process(&process->process.identity);
+    ARRAY_FOREACH (known, &engine->acquaintances) {
+        if (known->pid == pid && known->start_ticks == stat.start_ticks)
+            process->process.identity.serial = known->serial;
+    }
+    return process;
+}
+
+/* Returns why a live thread could not be had, or 0. */
+static int seize_threads(struct attachment *attachment, pid_t pid, const pid_list *threads)
+{
+    struct engine *engine = attachment->engine;
+    const struct origin origin = {.kind = ORIGIN_ATTACHED};
+    int error = 0;
+    /* The main thread comes last: once it is traced, ignored signals are queued and wake the rest.
+     */
+    for (size_t i = threads->count; i-- > 0;) {
+        pid_t tid = threads->items[i];
+        if (lookup_id(engine->tracees, tid))
+            continue;
+        int result = seize(tid, engine_ptrace_options(engine, false));
+        /* The deadline may have come just after the request succeeded. */
+        if (result == EINTR && is_our_tracee(&engine->waiter, tid))
+            result = 0;
+        if (result == EINTR) {
+            attachment->unstable = true;
+            break;
+        }
+        if (result) {
+            /* One that is ours already is a new clone, which its creator will tell of. */
+            if (!is_our_tracee(&engine->waiter, tid) && is_alive(tid))
+                error = result;
+            continue;
+        }
+        attachment->unstable = true;
+        struct traced_process *process = lookup_id(engine->processes, pid);
+        struct tracee *tracee = tracee_add(process ? process : add_attached(engine, pid), tid);
+        if (process_of(tracee)->counted)
+            tracee_start_counting(tracee, &origin);
+    }
+    return error;
+}
+
+static void seize_process(struct attachment *attachment, pid_t pid)
+{
+    struct engine *engine = attachment->engine;
+    struct traced_process *process = lookup_id(engine->processes, pid);
+    if (pid_list_has(&attachment->refused, pid) || (process && !process->counted))
+        return;
+    if (traces_us(pid)) {
+        struct process_identity tracer = {.pid = pid};
+        proc_name_process(&tracer);
+        refuse(attachment, pid,
+               format_text("cannot attach to %d (%s): it is the tracer of lattrace itself, and the "
+                           "two would deadlock; run lattrace outside it",
+                           pid, tracer.name));
+        return;
+    }
+    pid_list threads = proc_list_threads(pid);
+    int error = seize_threads(attachment, pid, &threads);
+    free(threads.items);
+    process = lookup_id(engine->processes, pid);
+    if (process && !process->counted)
+        process_start_counting(process, &(struct origin){.kind = ORIGIN_ATTACHED});
+    if (error)
+        refuse(attachment, pid, explain_attach_refusal(pid, error));
+}
+
+static void seize_family(struct attachment *attachment)
+{
+    struct engine *engine = attachment->engine;
+    pid_list family = {0};
+    ARRAY_FOREACH (root, &attachment->roots)
+        ARRAY_PUSH(&family, *root);
+    struct traced_process *process;
+    LIST_FOREACH (process, &engine->all_processes, all) {
+        if (!pid_list_has(&attachment->roots, process->process.identity.pid))
+            ARRAY_PUSH(&family, process->process.identity.pid);
+    }
+    if (engine->context.options->follow)
+        find_descendants(&family);
+    ARRAY_FOREACH (pid, &family)
+        seize_process(attachment, *pid);
+    free(family.items);
+}
+
+/* Not stopped yet, though it should be. It may be part way through a clone that we will not see. */
+static bool is_unsettled(const struct tracee *tracee)
+{
+    return tracee->mode == RUN_FREE && !tracee->held && should_step(tracee);
+}
+
+static bool any_unsettled(const struct engine *engine, int64_t now)
+{
+    const struct traced_process *process;
+    LIST_FOREACH (process, &engine->all_processes, all) {
+        if (process->hold != HOLD_NONE && now - process->traced_since_ns < SETTLE_HELD_NS)
+            return true;
+        const struct thread *thread;
+        LIST_FOREACH (thread, &process->process.threads, siblings) {
+            const struct tracee *tracee = tracee_of(thread);
+            if (is_unsettled(tracee) && tracee->pursuit.since_ns &&
+                now - tracee->pursuit.since_ns < SETTLE_NS)
+                return true;
+        }
+    }
+    return false;
+}
+
+static void settle(struct engine *engine, int64_t deadline_ns)
+{
+    struct traced_process *process;
+    LIST_FOREACH (process, &engine->all_processes, all)
+        pursue_stops(process);
+    engine_drain(engine);
+    for (int64_t now; (now = now_ns()) < deadline_ns && any_unsettled(engine, now);)
+        engine_serve(engine, now + NS_PER_MS);
+}
+
+static void report_late_threads(struct engine *engine)
+{
+    const struct traced_process *process;
+    LIST_FOREACH (process, &engine->all_processes, all) {
+        const struct thread *thread;
+        LIST_FOREACH (thread, &process->process.threads, siblings) {
+            if (tracee_of(thread)->pursuit.saw_transfer && !tracee_of(thread)->interrupted)
+                emit_caveat(&engine->context, &process->process,
+                            "tracing of thread %d started late, so as not to cut short a transfer "
+                            "under way; calls just after that may be missing",
+                            thread->identity.tid);
+        }
+    }
+}
+
+static char *find_roots(struct engine *engine, pid_list *roots)
+{
+    if (!engine->acquaintances.count) {
+        AUTO_FREE char *error = find_named_processes(engine->context.options, roots);
+        AUTO_FREE char *hidden = error ? explain_hidden_processes() : NULL;
+        return hidden ? format_text("%s; %s", error, hidden) : copy_text(error);
+    }
+    ARRAY_FOREACH (known, &engine->acquaintances) {
+        struct proc_stat stat;
+        if (proc_thread_stat(known->pid, &stat) && stat.start_ticks == known->start_ticks)
+            ARRAY_PUSH(roots, known->pid);
+    }
+    return NULL;
+}
+
+static void seize_until_stable(struct attachment *attachment)
+{
+    struct engine *engine = attachment->engine;
+    int64_t deadline_ns = now_ns() + ATTACH_NS;
+    bool first_pass = true;
+    do {
+        attachment->unstable = false;
+        seize_family(attachment);
+        ARRAY_FOREACH (root, &attachment->roots) {
+            if (first_pass && !lookup_id(engine->processes, *root) && !is_alive(*root))
+                refuse(attachment, *root, explain_attach_refusal(*root, ESRCH));
+        }
+        first_pass = false;
+        settle(engine, deadline_ns);
+    } while (attachment->unstable && now_ns() < deadline_ns);
+    if (attachment->unstable)
+        engine_warn(
+            engine,
+            "the target did not hold still while lattrace attached; some threads may be missing");
+}
+
+char *attach(struct engine *engine)
+{
+    struct attachment attachment = {.engine = engine};
+    uint64_t serial_before = engine->last_serial;
+    char *error = find_roots(engine, &attachment.roots);
+    if (!error) {
+        seize_until_stable(&attachment);
+        report_late_threads(engine);
+    }
+    ARRAY_FOREACH (refusal, &attachment.refusals) {
+        if (!error && engine->last_serial == serial_before) {
+            error = *refusal;
+        } else {
+            engine_warn(engine, *refusal);
+            free(*refusal);
+        }
+    }
+    free(attachment.roots.items);
+    free(attachment.refused.items);
+    free(attachment.refusals.items);
+    return error;
+}

@@ -1,0 +1,127 @@
+#include "tracer/ptrace/estimate.h"
+
+#include "base/clock.h"
+
+enum { SAMPLE_SIZE = 512, RARE_MARK = 16 };
+
+struct sampled_call {
+    struct span span;
+    char *target;
+    bool selected;
+    int64_t marks[YARDSTICK_COUNT];
+};
+
+struct call_sample {
+    ARRAY_OF(struct sampled_call) calls;
+    size_t added;
+};
+
+struct readings take_readings(pid_t tid)
+{
+    struct readings readings = {{UNMEASURED, UNMEASURED, UNMEASURED, UNMEASURED}};
+    struct proc_schedstat schedstat;
+    struct proc_status status;
+    struct proc_stat stat;
+    AUTO_FREE char *io = proc_read(tid, "io");
+    if (io && proc_field(io, "syscr")) {
+        readings.of[BY_READS] = (int64_t)proc_number(io, "syscr", 10);
+        readings.of[BY_WRITES] = (int64_t)proc_number(io, "syscw", 10);
+    }
+    if (proc_status(tid, &status))
+        readings.of[BY_SLEEPS] = status.voluntary_switches;
+    if (proc_schedstat(tid, &schedstat))
+        readings.of[BY_CPU] = schedstat.cpu_ns;
+    else if (proc_thread_stat(tid, &stat))
+        readings.of[BY_CPU] = stat.user_ns + stat.kernel_ns;
+    return readings;
+}
+
+struct call_sample *call_sample_new(void)
+{
+    return NEW(struct call_sample);
+}
+
+void call_sample_free(struct call_sample *sample)
+{
+    ARRAY_FOREACH (call, &sample->calls)
+        free(call->target);
+    free(sample->calls.items);
+    free(sample);
+}
+
+/* What the call adds to syscr and syscw in /proc/PID/io. */
+static void mark_transfer(enum syscall_id id, int64_t marks[YARDSTICK_COUNT])
+{
+    bool copies =
+        id == SYSCALL_sendfile || id == SYSCALL_sendfile64 || id == SYSCALL_copy_file_range;
+    marks[BY_READS] = copies || id == SYSCALL_read || id == SYSCALL_readv ||
+                      id == SYSCALL_pread64 || id == SYSCALL_preadv || id == SYSCALL_preadv2;
+    marks[BY_WRITES] = copies || id == SYSCALL_write || id == SYSCALL_writev ||
+                       id == SYSCALL_pwrite64 || id == SYSCALL_pwritev || id == SYSCALL_pwritev2;
+}
+
+void call_sample_add(struct call_sample *sample, const struct open_call *open,
+                     const struct span *span, int64_t cpu_ns)
+{
+    if (sample->calls.count < SAMPLE_SIZE)
+        ARRAY_PUSH(&sample->calls, (struct sampled_call){0});
+    struct sampled_call *call = &sample->calls.items[sample->added++ % SAMPLE_SIZE];
+    free(call->target);
+    *call = (struct sampled_call){.span = *span,
+                                  .target = copy_text(span->target),
+                                  .selected = open->call.selected,
+                                  .marks = {[BY_SLEEPS] = open->slept, [BY_CPU] = cpu_ns}};
+    call->span.target = call->target;
+    call->span.second_target = call->span.arguments = call->span.result_text = NULL;
+    mark_transfer(open->call.info->id, call->marks);
+}
+
+/* How many unseen calls each sampled one stands for, by each yardstick; negative if unusable. */
+static void find_scales(const struct call_sample *sample, const struct readings *before,
+                        const struct readings *after, double scales[YARDSTICK_COUNT])
+{
+    for (enum yardstick by = 0; by < YARDSTICK_COUNT; by++) {
+        int64_t marks = 0;
+        ARRAY_FOREACH (call, &sample->calls)
+            marks += call->marks[by];
+        bool usable = before->of[by] != UNMEASURED && after->of[by] >= before->of[by] &&
+                      marks * RARE_MARK >= (int64_t)sample->calls.count;
+        scales[by] = usable ? (double)(after->of[by] - before->of[by]) / (double)marks : -1;
+    }
+}
+
+/* Reads and writes are counted by the kernel. Other calls go by the best proxy that there is. */
+static enum yardstick yardstick_for(const struct sampled_call *call,
+                                    const double scales[YARDSTICK_COUNT])
+{
+    for (enum yardstick by = BY_READS; by <= BY_WRITES; by++) {
+        if (call->marks[by] && scales[by] >= 0)
+            return by;
+    }
+    enum yardstick by = 0;
+    while (by < BY_CPU && scales[by] < 0)
+        by++;
+    return by;
+}
+
+void emit_estimate(struct call_sample *sample, const struct readings *before,
+                   const struct readings *after, int64_t since_ns, const struct thread *thread,
+                   const struct event_sink *sink)
+{
+    double scales[YARDSTICK_COUNT];
+    if (!sample->calls.count)
+        return;
+    find_scales(sample, before, after, scales);
+    int64_t step_ns = (now_ns() - since_ns) / (int64_t)sample->calls.count;
+    ARRAY_FOREACH (call, &sample->calls) {
+        enum yardstick by = yardstick_for(call, scales);
+        /* Rounded at random, since a steady pattern of calls would beat against a remainder. */
+        call->span.weight = (uint32_t)(MAX(scales[by], 0) + drand48());
+        call->span.start_ns = since_ns += step_ns;
+        if (call->selected && call->span.weight)
+            emit(sink, &(struct event){.kind = EVENT_SPAN,
+                                       .process = &thread->process->identity,
+                                       .thread = &thread->identity,
+                                       .span = &call->span});
+    }
+}

@@ -1,0 +1,119 @@
+#include "tracer/ptrace/hold.h"
+
+#include "base/clock.h"
+#include "tracer/ptrace/pause.h"
+#include "tracer/ptrace/stops.h"
+#include "tracer/ptrace/transfer.h"
+
+#include <sys/ptrace.h>
+
+#define GATHERING_NS (500 * NS_PER_MS)
+#define STOPPING_NS (250 * NS_PER_MS)
+#define BLOCKED_AFTER_NS NS_PER_MS
+#define LOOK_AGAIN_NS NS_PER_MS
+
+void engine_hold(struct process *public)
+{
+    struct traced_process *process = traced(public);
+    if (process->hold != HOLD_NONE)
+        return;
+    process->hold = HOLD_GATHERING;
+    process->hold_deadline_ns = 0;
+    LIST_INSERT_HEAD(&process->engine->holding, process, holding);
+}
+
+void cancel_hold(struct traced_process *process)
+{
+    if (process->hold != HOLD_NONE)
+        LIST_REMOVE(process, holding);
+    process->hold = HOLD_NONE;
+}
+
+static bool could_stop_soon(const struct tracee *tracee, int64_t now)
+{
+    if (tracee->stopped)
+        return true;
+    bool blocked =
+        tracee->open.state == CALL_RUNNING && now - tracee->watch.resumed_ns > BLOCKED_AFTER_NS;
+    if (blocked && (tracee->open.call.info->id == SYSCALL_vfork || is_in_fragile_transfer(tracee)))
+        return false;
+    return tracee->mode != RUN_FREE;
+}
+
+void try_to_close_in(struct traced_process *process)
+{
+    int64_t now = now_ns();
+    struct thread *thread;
+    /* The cheap test first: this runs at every stop while gathering. */
+    LIST_FOREACH (thread, &process->process.threads, siblings) {
+        if (tracee_of(thread)->mode == RUN_FREE && !tracee_of(thread)->stopped)
+            return;
+    }
+    LIST_FOREACH (thread, &process->process.threads, siblings) {
+        if (!could_stop_soon(tracee_of(thread), now))
+            return;
+    }
+    process->hold = HOLD_STOPPING;
+    process->hold_deadline_ns = now + STOPPING_NS;
+    pursue_stops(process);
+}
+
+static bool is_wholly_held(const struct traced_process *process)
+{
+    const struct thread *thread;
+    LIST_FOREACH (thread, &process->process.threads, siblings) {
+        if (!tracee_of(thread)->held)
+            return false;
+    }
+    return true;
+}
+
+/* The main thread goes first: while it is traced, ignored signals are queued and wake the rest. */
+static void detach_all(struct traced_process *process)
+{
+    if (lookup_id(process->engine->tracees, process->id))
+        ptrace(PTRACE_DETACH, process->process.identity.pid, 0, 0);
+    for (size_t left = process->process.thread_count; left > 0; left--) {
+        struct tracee *tracee = tracee_of(LIST_FIRST(&process->process.threads));
+        ptrace(PTRACE_DETACH, tid_of(tracee), 0, 0);
+        tracee_remove(tracee);
+    }
+}
+
+static void end_hold(struct traced_process *process, bool complete)
+{
+    struct engine *engine = process->engine;
+    cancel_hold(process);
+    if (process->counted) {
+        NOTIFY(engine, process_held, &process->process, complete);
+    } else if (complete && !engine->filtered) {
+        detach_all(process);
+        return;
+    }
+    struct thread *thread;
+    LIST_FOREACH (thread, &process->process.threads, siblings) {
+        if (tracee_of(thread)->held)
+            resume(tracee_of(thread), 0);
+    }
+}
+
+int64_t advance_holds(struct engine *engine, int64_t now)
+{
+    bool ended = false;
+    for (struct traced_process *process = LIST_FIRST(&engine->holding), *next; process;
+         process = next) {
+        next = LIST_NEXT(process, holding);
+        if (!process->hold_deadline_ns) {
+            process->hold_deadline_ns = now + GATHERING_NS;
+            pursue_stops(process);
+        }
+        if (process->hold == HOLD_GATHERING)
+            try_to_close_in(process);
+        bool complete = is_wholly_held(process);
+        if (complete || now >= process->hold_deadline_ns) {
+            end_hold(process, complete);
+            ended = true;
+        }
+    }
+    return ended ? now : LIST_EMPTY(&engine->holding) ? NEVER : now + LOOK_AGAIN_NS;
+}

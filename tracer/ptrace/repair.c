@@ -1,0 +1,231 @@
+#include "tracer/ptrace/repair.h"
+
+#include "base/clock.h"
+#include "tracer/ptrace/engine.h"
+#include "tracer/ptrace/own_filter.h"
+#include "tracer/ptrace/pause.h"
+#include "tracer/ptrace/signals.h"
+#include "tracer/ptrace/transfer.h"
+#include "tracer/timeout.h"
+
+#include <errno.h>
+
+enum { MAX_UNEXPLAINED_RESTARTS = 8 };
+#define DIVERSION_MEMORY_NS (100 * NS_PER_MS)
+
+static bool can_fail_falsely(const struct tracee *tracee)
+{
+    const struct call *call = &tracee->open.call;
+    return (call->info->traits & TRAIT_FALSE_EINTR) || timed_socket_of(tid_of(tracee), call) >= 0;
+}
+
+static bool restarts_with_restart_syscall(const struct call *call)
+{
+    switch (call->info->id) {
+    case SYSCALL_poll:
+    case SYSCALL_nanosleep:
+    case SYSCALL_clock_nanosleep:
+    case SYSCALL_clock_nanosleep_time64:
+    case SYSCALL_futex:
+    case SYSCALL_futex_time64:
+        return true;
+    default:
+        return false;
+    }
+}
+
+static bool would_die_of_restart(struct tracee *tracee, int64_t result)
+{
+    const struct open_call *open = &tracee->open;
+    const struct traced_process *process = process_of(tracee);
+    long number = syscall_number(open->call.abi, SYSCALL_restart_syscall);
+    if (result != -ERESTART_RESTARTBLOCK || !restarts_with_restart_syscall(&open->call) ||
+        open->registers.number == number)
+        return false;
+    return (!process->engine->filtered || process->has_own_filter) &&
+           own_filter_may_forbid(tid_of(tracee), open->call.abi, number);
+}
+
+bool repair_may_be_needed(struct tracee *tracee, int64_t result)
+{
+    return result == -EINTR ? can_fail_falsely(tracee) : would_die_of_restart(tracee, result);
+}
+
+int64_t repair_exit(struct tracee *tracee, int64_t result)
+{
+    struct open_call *open = &tracee->open;
+    if (result == -EALREADY && open->restart_is_ours && open->call.info->id == SYSCALL_connect) {
+        /* It found its own first attempt under way, and timed out. */
+        result = -EINPROGRESS;
+        arch_set_exit_result(tid_of(tracee), result);
+    }
+    /* A sibling may take the signal that woke this thread, so a trap makes sure of another stop. */
+    if (result == -EINTR || result == -ERESTART_RESTARTBLOCK)
+        open->awaits_verdict = repair_may_be_needed(tracee, result);
+    return result;
+}
+
+void repair_note_signal(struct tracee *tracee, const siginfo_t *signal)
+{
+    struct traced_process *process = process_of(tracee);
+    struct proc_status status;
+    uint64_t bit = SIGNAL_BIT(signal->si_signo);
+    process->disturbances++;
+    if (!process->met_ignored_signal && proc_status(tid_of(tracee), &status))
+        process->met_ignored_signal = bit & inert_signals(&status);
+    if (tid_of(tracee) != process->process.identity.pid && is_for_whole_process(signal)) {
+        int64_t now = now_ns();
+        if (now - process->diverted_at_ns > DIVERSION_MEMORY_NS)
+            process->diverted_signals = 0;
+        process->diverted_signals |= bit;
+        process->diverted_at_ns = now;
+    }
+}
+
+/* Untraced, the kernel gives the main thread any signal for the process that it does not block, and
+ * programs count on the EINTR. Traced, a sibling that is passing by may take that signal first. */
+static uint64_t signals_meant_for_main(struct tracee *tracee, const struct proc_status *status)
+{
+    struct traced_process *process = process_of(tracee);
+    uint64_t signals = status->shared_pending;
+    if (process->diverted_at_ns > MAX(tracee->open.call.start_ns, now_ns() - DIVERSION_MEMORY_NS) ||
+        (tracee->open.call.began_untraced && process->diverted_at_ns > now_ns() - NS_PER_MS))
+        signals |= process->diverted_signals;
+    struct thread *thread;
+    LIST_FOREACH (thread, &process->process.threads, siblings) {
+        struct stop stop;
+        if (thread != &tracee->thread &&
+            peek_stop(&process->engine->waiter, thread->identity.tid, &stop) &&
+            stop.kind == STOP_SIGNAL && is_stopped_for_process_signal(stop.tid))
+            signals |= SIGNAL_BIT(stop.signal);
+    }
+    return signals;
+}
+
+/* Whether the call would have failed with EINTR untraced too. */
+static bool is_truly_interrupted(struct tracee *tracee, const siginfo_t *signal)
+{
+    struct proc_status status;
+    bool main_of_many = tid_of(tracee) == tracee->thread.process->identity.pid &&
+                        tracee->thread.process->thread_count > 1;
+    if (tracee->group_stopped)
+        return true;
+    if ((!signal && !main_of_many) || !proc_status(tid_of(tracee), &status))
+        return false;
+    if (signal && (SIGNAL_BIT(signal->si_signo) & status.caught))
+        return true;
+    /* SIGCONT wakes every traced thread, whoever it is for. */
+    uint64_t handled = status.caught & ~status.blocked & ~SIGNAL_BIT(SIGCONT);
+    return main_of_many && handled && (signals_meant_for_main(tracee, &status) & handled);
+}
+
+/* A filter or a driver may answer EINTR every time, with no signal or interrupt anywhere. */
+static bool fails_of_itself(struct tracee *tracee)
+{
+    struct open_call *open = &tracee->open;
+    uint64_t disturbances = process_of(tracee)->disturbances;
+    open->unexplained_restarts =
+        disturbances == open->disturbances ? open->unexplained_restarts + 1 : 0;
+    open->disturbances = disturbances;
+    return open->unexplained_restarts > MAX_UNEXPLAINED_RESTARTS;
+}
+
+static int64_t timeout_result(const struct call *call, pid_t tid)
+{
+    switch (call->info->id) {
+    case SYSCALL_epoll_wait:
+    case SYSCALL_epoll_pwait:
+    case SYSCALL_epoll_pwait2:
+    case SYSCALL_io_getevents:
+    case SYSCALL_poll:
+    case SYSCALL_nanosleep:
+    case SYSCALL_clock_nanosleep:
+    case SYSCALL_clock_nanosleep_time64:
+        return 0;
+    case SYSCALL_futex:
+    case SYSCALL_futex_time64:
+        return -ETIMEDOUT;
+    case SYSCALL_io_uring_enter:
+        return -ETIME;
+    case SYSCALL_connect:
+        return connects_locally(tid, call) ? -EAGAIN : -EINPROGRESS;
+    default:
+        return -EAGAIN;
+    }
+}
+
+/* The kernel has then left the remainder where the restart will read its request. */
+static bool keeps_own_deadline(const struct call *call)
+{
+    int request = syscall_argument(call->info, ARG_TIMESPEC);
+    return call->info->wait_rule == RULE_SLEEP && request >= 0 &&
+           call->arguments[request] == call->arguments[request + 1];
+}
+
+static void keep_deadline(struct tracee *tracee)
+{
+    struct open_call *open = &tracee->open;
+    const struct call *call = &open->call;
+    struct timeout timeout = {0};
+    if (open->deadline_ns || keeps_own_deadline(call))
+        return;
+    bool timed = call->info->traits & (TRAIT_RECEIVE_TIMEOUT | TRAIT_SEND_TIMEOUT)
+                     ? socket_timeout(&tracee->thread, call, &timeout.ns)
+                     : call_timeout(tid_of(tracee), call, &timeout);
+    if (timed && !timeout.absolute)
+        open->deadline_ns = call->start_ns + timeout.ns;
+}
+
+static int64_t end_call(struct tracee *tracee, int64_t result)
+{
+    arch_end_call(tid_of(tracee), &tracee->open.registers, result);
+    return result;
+}
+
+int64_t repair_result(struct tracee *tracee, int64_t result, const siginfo_t *signal)
+{
+    struct open_call *open = &tracee->open;
+    bool restart_pending =
+        open->restart_is_ours && asks_for_restart(result) && can_fail_falsely(tracee);
+    if (result > 0 && !signal && is_cut_for_nothing(tid_of(tracee), &open->call, result)) {
+        arch_restart_call(tid_of(tracee), &open->registers);
+        open->restart_is_ours = true;
+        return -ERESTARTNOHAND;
+    }
+    if (!restart_pending && !repair_may_be_needed(tracee, result))
+        return result;
+    if (result == -EINTR || restart_pending) {
+        if (is_truly_interrupted(tracee, signal))
+            return end_call(tracee, -EINTR);
+        if (open->awaits_verdict && fails_of_itself(tracee))
+            return end_call(tracee, -EINTR);
+    } else {
+        open->avoids_restart_syscall = true;
+    }
+    keep_deadline(tracee);
+    if (open->deadline_ns && now_ns() >= open->deadline_ns && !signal)
+        return end_call(tracee, timeout_result(&open->call, tid_of(tracee)));
+    arch_restart_call(tid_of(tracee), &open->registers);
+    open->restart_is_ours = true;
+    return -ERESTARTNOHAND;
+}
+
+void repair_reentry(struct tracee *tracee, const struct call_registers *registers)
+{
+    struct open_call *open = &tracee->open;
+    if (open->avoids_restart_syscall && registers->number != open->registers.number)
+        arch_replace_call(tid_of(tracee), open->registers.number);
+    if (open->deadline_ns)
+        tracee_set_alarm(tracee, open->deadline_ns);
+}
+
+void repair_attend(struct tracee *tracee, int64_t now)
+{
+    const struct open_call *open = &tracee->open;
+    if (open->state != CALL_RUNNING || !open->deadline_ns || tracee->mode != RUN_STEPPING)
+        return;
+    if (now < open->deadline_ns)
+        tracee_set_alarm(tracee, open->deadline_ns);
+    else
+        interrupt_unless_stopped(tracee);
+}

@@ -1,0 +1,111 @@
+#include "tracer/ptrace/transfer.h"
+
+#include "base/clock.h"
+#include "tracer/proc/memory.h"
+#include "tracer/ptrace/calls.h"
+#include "tracer/ptrace/own_filter.h"
+
+#include <limits.h>
+#include <linux/major.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+enum { ZERO_MINOR = 5, RANDOM_MINOR = 8, URANDOM_MINOR = 9 };
+
+static mode_t file_type(pid_t tid, uint64_t descriptor)
+{
+    struct stat file;
+    return proc_stat_descriptor(tid, (int)descriptor, &file) ? file.st_mode & S_IFMT : 0;
+}
+
+static bool is_fragile(pid_t tid, const struct call *call)
+{
+    const struct syscall_info *info = call->info;
+    if (!(info->traits & TRAIT_CAN_BE_CUT_SHORT))
+        return false;
+    int flags_index = syscall_argument(info, ARG_MESSAGE_FLAGS);
+    uint64_t flags = flags_index < 0 ? 0 : call->arguments[flags_index];
+    if (flags & MSG_DONTWAIT)
+        return false;
+    if (info->wait_rule == RULE_READ)
+        return (flags & MSG_WAITALL) || info->id == SYSCALL_recvmmsg;
+    if (info->id != SYSCALL_write)
+        return syscall_argument(info, ARG_DESCRIPTOR) != 0 || info->id == SYSCALL_splice ||
+               info->id == SYSCALL_sendfile || file_type(tid, call->arguments[0]) != S_IFREG;
+    /* A write to a file heeds only fatal signals, and a small one to a pipe is all or nothing. */
+    mode_t type = call->arguments[2] > 1 ? file_type(tid, call->arguments[0]) : 0;
+    return type == S_IFSOCK || type == S_IFCHR ||
+           (type == S_IFIFO && call->arguments[2] > PIPE_BUF);
+}
+
+bool is_in_fragile_transfer(const struct tracee *tracee)
+{
+    const struct open_call *open = &tracee->open;
+    return (open->state == CALL_RUNNING || open->state == CALL_PRESUMED) &&
+           is_fragile(tid_of(tracee), &open->call);
+}
+
+static bool reads_endless_source(pid_t tid, const struct call *call)
+{
+    struct stat file;
+    if (call->info->id != SYSCALL_read)
+        return call->info->id == SYSCALL_getrandom;
+    if (!proc_stat_descriptor(tid, (int)call->arguments[0], &file) || !S_ISCHR(file.st_mode))
+        return false;
+    unsigned minor = minor(file.st_rdev);
+    return major(file.st_rdev) == MEM_MAJOR &&
+           (minor == ZERO_MINOR || minor == RANDOM_MINOR || minor == URANDOM_MINOR);
+}
+
+bool is_cut_for_nothing(pid_t tid, const struct call *call, int64_t result)
+{
+    /* Larger requests than this are short of their own accord on some kernel. */
+    const uint64_t largest_whole_request = (32 << 20) - 1;
+    uint64_t size = call->arguments[call->info->id == SYSCALL_getrandom ? 1 : 2];
+    return (uint64_t)result < MIN(size, largest_whole_request) && reads_endless_source(tid, call);
+}
+
+bool bounce_transfer(struct tracee *tracee, const struct call_registers *registers)
+{
+    pid_t tid = tid_of(tracee);
+    struct call call = decode_call(tid, registers);
+    return (is_fragile(tid, &call) || reads_endless_source(tid, &call)) &&
+           !own_filter_may_forbid(tid, registers->abi, -1) && arch_bounce_call(tid, registers);
+}
+
+int timed_socket_of(pid_t tid, const struct call *call)
+{
+    if (!(call->info->traits & (TRAIT_RECEIVE_TIMEOUT | TRAIT_SEND_TIMEOUT)))
+        return -1;
+    for (int i = 0; i < SYSCALL_MAX_ARGUMENTS; i++) {
+        if (call->info->arguments[i] == ARG_DESCRIPTOR &&
+            file_type(tid, call->arguments[i]) == S_IFSOCK)
+            return (int)call->arguments[i];
+    }
+    return -1;
+}
+
+bool socket_timeout(const struct thread *thread, const struct call *call, int64_t *ns)
+{
+    int theirs = timed_socket_of(thread->identity.tid, call);
+    bool receives =
+        (call->info->traits & TRAIT_RECEIVE_TIMEOUT) && theirs == (int)call->arguments[0];
+    AUTO_CLOSE int process = (int)syscall(SYS_pidfd_open, thread->process->identity.pid, 0);
+    AUTO_CLOSE int ours = process < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, process, theirs, 0);
+    struct timeval timeout;
+    socklen_t size = sizeof timeout;
+    if (ours < 0 ||
+        getsockopt(ours, SOL_SOCKET, receives ? SO_RCVTIMEO : SO_SNDTIMEO, &timeout, &size) != 0)
+        return false;
+    *ns = MIN(timeout.tv_sec, INT32_MAX) * NS_PER_S + timeout.tv_usec * NS_PER_US;
+    return *ns > 0;
+}
+
+bool connects_locally(pid_t tid, const struct call *connect)
+{
+    sa_family_t family = AF_UNSPEC;
+    read_memory(tid, connect->arguments[1], &family, sizeof family);
+    return family == AF_UNIX;
+}
