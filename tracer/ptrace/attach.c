@@ -55,7 +55,7 @@ static struct traced_process *add_attached(struct engine *engine, pid_t pid)
 {
     struct proc_stat stat = {0};
     proc_thread_stat(pid, &stat);
-    struct traced_process *process = process_add(engine, pid, stat.ppid);
+    struct traced_process *process = traced_process_add(engine, pid, stat.ppid);
     proc_name_process(&process->process.identity);
     ARRAY_FOREACH (known, &engine->acquaintances) {
         if (known->pid == pid && known->start_ticks == stat.start_ticks)

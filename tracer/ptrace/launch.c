@@ -82,7 +82,7 @@ char *launcher_start(struct launcher *launcher, struct engine *engine, int *exit
         return explain_launch_refusal(pid, errno);
     engine->command = pid;
     engine->launching = true;
-    interrupt(tracee_add(process_add(engine, pid, getpid()), pid));
+    interrupt(tracee_add(traced_process_add(engine, pid, getpid()), pid));
     bool told = write(launcher->go, "", 1) == 1;
     while (told && engine->launching && engine->command)
         engine_serve(engine, NEVER);

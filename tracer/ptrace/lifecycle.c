@@ -50,7 +50,7 @@ static void add_thread(struct traced_process *process, pid_t tid, const struct o
 static void add_process(struct engine *engine, const struct traced_process *parent, pid_t pid,
                         pid_t ppid, const struct origin *origin)
 {
-    struct traced_process *process = process_add(engine, pid, ppid);
+    struct traced_process *process = traced_process_add(engine, pid, ppid);
     struct process_identity *identity = &process->process.identity;
     if (parent) {
         memcpy(identity->name, parent->process.identity.name, sizeof identity->name);

@@ -16,7 +16,7 @@ static void emit_about(struct traced_process *process, struct event event)
     emit(&process->engine->context.sink, &event);
 }
 
-struct traced_process *process_add(struct engine *engine, pid_t pid, pid_t ppid)
+struct traced_process *traced_process_add(struct engine *engine, pid_t pid, pid_t ppid)
 {
     struct traced_process *process = NEW(struct traced_process);
     process->id = pid;

@@ -145,7 +145,7 @@ static inline pid_t tid_of(const struct tracee *tracee)
 }
 
 /* New records are not counted: observers and the report do not know of them. */
-struct traced_process *process_add(struct engine *engine, pid_t pid, pid_t ppid);
+struct traced_process *traced_process_add(struct engine *engine, pid_t pid, pid_t ppid);
 struct tracee *tracee_add(struct traced_process *process, pid_t tid);
 void tracee_renumber(struct tracee *tracee, pid_t tid);
 
