@@ -1,7 +1,7 @@
 # make check-vm GUESTS=3.10 VM_TESTS='counts attach' runs a part.
 GUESTS = debian bare 3.10 aarch64
 VM_TESTS = counts attach launch filter harm torture
-YAMA_TESTS = refusals
+YAMA_TESTS = refusals doctor
 VM_PLAN = for test in $(VM_TESTS); do echo "0 /source/tests/cli/$$test.test"; done
 
 .PHONY: check-vm check-vm-debian check-vm-bare check-vm-3.10 check-vm-aarch64 build-aarch64
