@@ -50,3 +50,4 @@ CLEANFILES += lattrace-static
 EXTRA_DIST += setup packaging/check-install packaging/installed.test packaging/make-libzydis \
 	packaging/watch-sanitizers \
 	debian/changelog debian/control debian/copyright debian/rules debian/source/format
+dist_doc_DATA += docs/building.md

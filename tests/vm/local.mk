@@ -28,7 +28,8 @@ build-aarch64: build/source.stamp
 	    CC="clang --target=aarch64-linux-gnu --sysroot=$$sysroot -fuse-ld=lld -Qunused-arguments" \
 	    PKG_CONFIG="env PKG_CONFIG_SYSROOT_DIR=$$sysroot pkg-config" \
 	    PKG_CONFIG_LIBDIR="$$sysroot/usr/lib/aarch64-linux-gnu/pkgconfig:$$sysroot/usr/share/pkgconfig"
-	@$(MAKE) --silent -C build/aarch64 test-programs
+	@$(MAKE) --silent -C build/aarch64 test-programs \
+	    WERROR='$(WERROR) -Wno-missing-field-initializers'
 
 .PHONY: test-programs
 test-programs: all
