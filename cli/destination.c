@@ -17,6 +17,13 @@ static bool writes_to(int descriptor, const struct stat *file)
            own.st_ino == file->st_ino && (fcntl(descriptor, F_GETFL) & (O_WRONLY | O_RDWR));
 }
 
+bool is_same_file(const char *name, const char *other_name)
+{
+    struct stat file, other;
+    return stat(name, &file) == 0 && S_ISREG(file.st_mode) && stat(other_name, &other) == 0 &&
+           file.st_dev == other.st_dev && file.st_ino == other.st_ino;
+}
+
 void standard_streams_open(struct standard_streams *standard)
 {
     standard->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);

@@ -30,6 +30,7 @@ struct destination destination_of_stream(struct stream *stream, const char *name
  * each write replaces a regular file. False with errno on failure. */
 bool destination_open(struct destination *destination, const char *name, bool appends,
                       const struct standard_streams *standard);
+bool is_same_file(const char *name, const char *other_name);
 /* Removes a file that was created and never written. */
 void destination_close(struct destination *destination);
 

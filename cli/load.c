@@ -195,6 +195,8 @@ static struct profile *load_files(struct loader *loader, const char **names, siz
     for (size_t i = 0; loaded && i < count; i++)
         loaded = load_file(loader, names[i]);
     if (loaded && merge_saved(loader) && close_log(loader)) {
+        if (loader->options->given['e'])
+            profile_keep_calls(loader->total, loader->options->calls);
         return loader->total;
     }
     saved_batch_clear(&loader->saved);

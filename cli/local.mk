@@ -19,4 +19,11 @@ lattrace_SOURCES += \
 # Unit tests and fuzzers link these too.
 liblattrace_a_SOURCES += cli/values.c cli/values.h
 
-lattrace_LDFLAGS = -no-pie -Wl,--warn-unresolved-symbols
+dist_man_MANS = cli/lattrace.1
+
+completiondir = $(datadir)/bash-completion/completions
+dist_completion_DATA = cli/completion/lattrace
+
+UNIT_TESTS += tests/unit/values
+CLI_TESTS += tests/cli/options.test tests/cli/outputs.test tests/cli/job.test tests/cli/manual.test
+FIXTURES += tests/fixtures/errand tests/fixtures/on_terminal

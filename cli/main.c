@@ -72,6 +72,10 @@ static int run(struct options *options)
     case MODE_VERSION:
         puts(PACKAGE_STRING);
         return close_stdout(SUCCEEDED);
+    case MODE_LIST_CALLS:
+        for (size_t i = 0; selection_word(i); i++)
+            puts(selection_word(i));
+        return close_stdout(SUCCEEDED);
     case MODE_DOCTOR:
         signal(SIGCHLD, SIG_DFL);
         return close_stdout(W_EXITCODE(!run_doctor(stdout), 0));

@@ -26,6 +26,7 @@ enum option_key {
     KEY_JSON,
     KEY_LOAD,
     KEY_BASELINE,
+    KEY_LIST_CALLS,
     KEY_COUNT
 };
 

@@ -185,12 +185,13 @@ static error_t parse_key(int key, char *value, struct argp_state *state)
 
 static enum mode choose_mode(const bool *given)
 {
-    return given['h']          ? MODE_HELP
-           : given['V']        ? MODE_VERSION
-           : given[KEY_DOCTOR] ? MODE_DOCTOR
-           : given[KEY_LOAD]   ? MODE_LOAD
-           : given[KEY_NOW]    ? MODE_NOW
-                               : MODE_TRACE;
+    return given['h']              ? MODE_HELP
+           : given['V']            ? MODE_VERSION
+           : given[KEY_LIST_CALLS] ? MODE_LIST_CALLS
+           : given[KEY_DOCTOR]     ? MODE_DOCTOR
+           : given[KEY_LOAD]       ? MODE_LOAD
+           : given[KEY_NOW]        ? MODE_NOW
+                                   : MODE_TRACE;
 }
 
 static bool times_calls(const bool *given)

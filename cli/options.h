@@ -7,7 +7,15 @@
 #include "tracer/options.h"
 #include "tracer/proc/proc.h"
 
-enum mode { MODE_TRACE, MODE_NOW, MODE_LOAD, MODE_DOCTOR, MODE_HELP, MODE_VERSION };
+enum mode {
+    MODE_TRACE,
+    MODE_NOW,
+    MODE_LOAD,
+    MODE_DOCTOR,
+    MODE_LIST_CALLS,
+    MODE_HELP,
+    MODE_VERSION
+};
 
 typedef ARRAY_OF(const char *) word_list;
 

@@ -31,6 +31,15 @@ struct outputs {
     bool finished; /* from now on a reader may leave once it has all */
 };
 
+/* Only a saved run keeps all that it was made from. */
+static bool destroys_an_input(const struct options *options, const char *name, enum format format)
+{
+    bool is_input = options->baseline && is_same_file(name, options->baseline);
+    for (size_t i = 0; i < options->loads.count; i++)
+        is_input |= is_same_file(name, options->loads.items[i]);
+    return is_input && format != FORMAT_JSON;
+}
+
 static bool add_output(struct outputs *outputs, const char *name)
 {
     const struct options *options = outputs->options;
@@ -42,6 +51,9 @@ static bool add_output(struct outputs *outputs, const char *name)
     bool appends = output.format == FORMAT_TEXT || output.takes_lines;
     if (!name) {
         output.destination = destination_of_stream(outputs->standard.errors, "stderr");
+    } else if (destroys_an_input(options, name, output.format)) {
+        complain("-o %s would overwrite an input; choose another name", name);
+        return false;
     } else if (!destination_open(&output.destination, name, appends, &outputs->standard)) {
         complain("cannot write to %s: %s", output.destination.name, strerror(errno));
         return false;

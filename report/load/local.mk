@@ -8,3 +8,7 @@ liblattrace_a_SOURCES += \
 	report/load/strace_meaning.c report/load/strace_meaning.h \
 	report/load/strace_owner.c report/load/strace_owner.h \
 	report/load/strace_tasks.c report/load/strace_tasks.h
+
+UNIT_TESTS += tests/unit/strace_log
+CLI_TESTS += tests/cli/strace_log.test
+BENCHMARKS += bench/strace_log.sh

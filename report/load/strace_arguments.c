@@ -132,10 +132,15 @@ static uint64_t argument_value(struct slice argument)
     return 0;
 }
 
-void read_argument_values(struct slice text, uint64_t values[SYSCALL_MAX_ARGUMENTS])
+int read_argument_values(struct slice text, uint64_t values[SYSCALL_MAX_ARGUMENTS])
 {
-    for (int i = 0; i < SYSCALL_MAX_ARGUMENTS; i++)
-        values[i] = argument_value(take_argument(&text));
+    int count = 0;
+    for (int i = 0; i < SYSCALL_MAX_ARGUMENTS; i++) {
+        struct slice argument = take_argument(&text);
+        values[i] = argument_value(argument);
+        count += slice_size(argument) > 0;
+    }
+    return count;
 }
 
 static bool may_show(enum argument_shape shape, struct slice argument)

@@ -15,8 +15,9 @@ struct slice quoted_text(struct slice argument);
 /* Undoes strace's escapes, and adds as much to the string in BUFFER as fits. */
 void append_unescaped(char *buffer, size_t size, struct slice text);
 
-/* The numbers that classify_wait looks at. Names that do not matter to it count as 0. */
-void read_argument_values(struct slice text, uint64_t values[SYSCALL_MAX_ARGUMENTS]);
+/* The numbers that classify_wait looks at. Names that do not matter to it count as 0.
+ * Returns how many arguments TEXT has: strace prints some only when the call returns. */
+int read_argument_values(struct slice text, uint64_t values[SYSCALL_MAX_ARGUMENTS]);
 
 /* The arguments less all data read or written, for the caller to free. */
 char *arguments_without_data(const struct syscall_info *call, struct slice text);

@@ -17,7 +17,7 @@ struct call_joiner {
 
 /* NOW_NS is the line's time, or 0 if the log has none. */
 void joiner_begin(struct call_joiner *joiner, struct logged_thread *thread,
-                  const struct syscall_info *call, const struct strace_line *line, int64_t now_ns);
+                  const struct syscall_info *info, const struct strace_line *line, int64_t now_ns);
 /* LINE holds more of the call that is unfinished. */
 void joiner_continue(struct call_joiner *joiner, struct logged_thread *thread,
                      const struct strace_line *line, int64_t now_ns);

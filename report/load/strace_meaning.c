@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-enum { ADDRESS_SIZE = 128, MAX_ADDRESSES = 4096 };
+enum { ADDRESS_SIZE = 128, MAX_ADDRESSES = 4096, FIRST_EPHEMERAL_PORT = 32768 };
 
 struct address {
     const char *key;
@@ -79,17 +79,37 @@ static void read_socket_address(struct slice argument, char text[ADDRESS_SIZE])
                  (int)MIN(slice_size(host), 64), host.start, (int)port);
 }
 
+/* Whether Linux would have picked its port for an outgoing connection. */
+static bool is_ephemeral(const char *address)
+{
+    const char *colon = strrchr(address, ':');
+    return colon && strtol(colon + 1, NULL, 10) >= FIRST_EPHEMERAL_PORT;
+}
+
+/* A connection that was made before the log began shows its direction only in its ports. */
+static enum channel_kind find_role(const struct call_interpreter *interpreter,
+                                   const struct endpoints *endpoints)
+{
+    if (lookup_name(interpreter->listeners, endpoints->local))
+        return CHANNEL_ACCEPTED;
+    if (lookup_name(interpreter->servers, endpoints->remote))
+        return CHANNEL_OUTBOUND;
+    if (!*endpoints->remote || is_ephemeral(endpoints->local) == is_ephemeral(endpoints->remote))
+        return CHANNEL_SOCKET;
+    return is_ephemeral(endpoints->remote) ? CHANNEL_ACCEPTED : CHANNEL_OUTBOUND;
+}
+
 static enum channel_kind name_socket(struct call_interpreter *interpreter, struct slice link,
                                      char *target)
 {
     struct endpoints endpoints = read_endpoints(link);
-    if (lookup_name(interpreter->listeners, endpoints.local)) {
-        snprintf(target, PATH_MAX, "clients of %s", endpoints.local);
-        return CHANNEL_ACCEPTED;
-    }
+    enum channel_kind role = find_role(interpreter, &endpoints);
     const char *address = *endpoints.remote ? endpoints.remote : endpoints.local;
-    snprintf(target, PATH_MAX, "%s", *address ? address : "socket");
-    return lookup_name(interpreter->servers, endpoints.remote) ? CHANNEL_OUTBOUND : CHANNEL_SOCKET;
+    if (role == CHANNEL_ACCEPTED)
+        stpcpy(stpcpy(target, "clients of "), endpoints.local);
+    else
+        stpcpy(target, *address ? address : "socket");
+    return role;
 }
 
 /* Pipes and sockets lose their inode numbers, which would give each a row of its own. */
@@ -176,14 +196,13 @@ static enum wait_class classify(struct thread_history *history, const struct log
     bool needs_values = rule == RULE_POLL || rule == RULE_FUTEX || rule == RULE_FCNTL ||
                         rule == RULE_CHILD || rule == RULE_RING ||
                         (rule == RULE_READ && (call->info->sets & SET_NET));
-    needs_values &= slice_size(call->arguments) > 0;
-    if (needs_values)
-        read_argument_values(call->arguments, values);
+    int count = needs_values ? read_argument_values(call->arguments, values) : 0;
+    bool has_values = count > 0 && count > syscall_argument(call->info, ARG_TIMEOUT_MS);
 
     int64_t descriptor = -1;
     take_integer(&(struct slice){call->arguments.start, call->arguments.end}, &descriptor);
     struct wait_evidence evidence = {
-        .arguments = needs_values ? values : NULL,
+        .arguments = has_values ? values : NULL,
         .error = span->error,
         .unfinished = span->unfinished,
         .channel = channel,

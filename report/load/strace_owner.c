@@ -1,7 +1,5 @@
 #include "report/load/strace_owner.h"
 
-#include <stdio.h>
-
 void ownership_note_attach(struct ownership *ownership, const struct logged_tasks *tasks,
                            const struct strace_line *line)
 {
@@ -12,31 +10,32 @@ void ownership_note_attach(struct ownership *ownership, const struct logged_task
     ownership->last_attached = line->attached;
 }
 
-/* The thread whose clone is about to return TID. */
-static struct logged_thread *find_creator_ahead(struct logged_tasks *tasks, pid_t tid,
-                                                struct slice ahead)
-{
-    struct slice text;
-    char result[16];
-    snprintf(result, sizeof result, "= %d", tid);
-    while (take_until(&ahead, '\n', &text)) {
-        if (!slice_find(text, result))
-            continue;
-        struct strace_line line;
-        strace_line_parse(text, &line);
-        struct logged_thread *thread = tasks_find(tasks, line.tid);
-        if (line.kind == LINE_RESUMED && line.result == tid && thread && thread->cloning)
-            return thread;
-    }
-    return NULL;
-}
-
+/* The thread whose unfinished clone returns TID. If not all of them return in AHEAD, one that
+ * does not. */
 static struct logged_thread *find_creator(struct logged_tasks *tasks, pid_t tid, struct slice ahead)
 {
-    struct logged_thread *latest = LIST_FIRST(&tasks->cloning);
-    struct logged_thread *certain =
-        latest && LIST_NEXT(latest, in_cloning) ? find_creator_ahead(tasks, tid, ahead) : NULL;
-    return certain ? certain : latest;
+    struct logged_thread *thread;
+    size_t candidates = 0;
+    LIST_FOREACH (thread, &tasks->cloning, in_cloning) {
+        thread->ruled_out = false;
+        candidates++;
+    }
+    for (struct slice text; candidates && take_until(&ahead, '\n', &text);) {
+        struct strace_line line;
+        strace_line_parse(text, &line);
+        thread = line.kind == LINE_RESUMED ? tasks_find(tasks, line.tid) : NULL;
+        if (!thread || !thread->cloning || thread->ruled_out || line.ending != ENDING_RESULT)
+            continue;
+        if (line.result == tid)
+            return thread;
+        thread->ruled_out = true;
+        candidates--;
+    }
+    LIST_FOREACH (thread, &tasks->cloning, in_cloning) {
+        if (!thread->ruled_out)
+            break;
+    }
+    return thread;
 }
 
 static struct logged_thread *add_stranger(struct ownership *ownership, struct logged_tasks *tasks,

@@ -78,7 +78,8 @@ void tasks_see(struct logged_tasks *tasks, struct logged_thread *thread)
         return;
     process->announced = true;
     tell(tasks, process, EVENT_PROCESS_NAMED);
-    struct method method = {.engine = "strace", .clock = "strace -T", .resolution_ns = 1000};
+    struct method method = {
+        .engine = "strace", .clock = "the clock at its stops", .resolution_ns = 1000};
     emit(&tasks->sink,
          &(struct event){.kind = EVENT_METHOD, .process = &process->identity, .method = &method});
 }

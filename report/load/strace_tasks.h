@@ -32,6 +32,7 @@ struct logged_thread {
     struct thread_history history;
     LIST_ENTRY(logged_thread) in_seen, in_cloning;
     bool cloning;
+    bool ruled_out; /* in the present search for a creator */
 };
 
 struct logged_tasks {
