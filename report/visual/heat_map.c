@@ -9,6 +9,7 @@ enum { MAX_COLUMNS = 128, ROW_HEIGHT = 13, AXIS_HEIGHT = 22, SHADES = 8, MAX_TIC
 struct heat_map {
     int shift; /* as in a series */
     size_t columns;
+    size_t least_octave; /* those below what the clock resolves are added to it */
     size_t first_octave, end_octave;
     int64_t fullest;
     int64_t counts[MAX_COLUMNS][OCTAVE_COUNT];
@@ -31,11 +32,12 @@ static void fill(struct heat_map *map, const struct series *series)
         for (size_t octave = 0; octave < OCTAVE_COUNT; octave++) {
             if (series->counts[column][octave] == 0)
                 continue;
-            int64_t *count = &map->counts[column >> (map->shift - series->shift)][octave];
+            size_t row = MAX(octave, map->least_octave);
+            int64_t *count = &map->counts[column >> (map->shift - series->shift)][row];
             *count = capped_sum(*count, series->counts[column][octave]);
             map->fullest = MAX(map->fullest, *count);
-            map->first_octave = MIN(map->first_octave, octave);
-            map->end_octave = MAX(map->end_octave, octave + 1);
+            map->first_octave = MIN(map->first_octave, row);
+            map->end_octave = MAX(map->end_octave, row + 1);
         }
     }
 }
@@ -58,6 +60,11 @@ static struct short_text format_offset(double ns)
     return format_duration((int64_t)fmin(ns, 0x1p62));
 }
 
+static struct short_text format_low_bound(const struct heat_map *map, size_t octave)
+{
+    return format_duration(octave == map->least_octave ? 0 : octave_low_ns(octave));
+}
+
 static void write_cells(FILE *out, const struct heat_map *map)
 {
     size_t rows = map->end_octave - map->first_octave;
@@ -75,7 +82,7 @@ static void write_cells(FILE *out, const struct heat_map *map)
                     "<title>At %s: %s took %s to %s</title></path>\n",
                     shade_of(map, count), column, map->end_octave - 1 - octave,
                     format_offset(offset_ns(map, column)).text, format_count(count).text,
-                    format_duration(octave_low_ns(octave)).text,
+                    format_low_bound(map, octave).text,
                     format_duration(octave_low_ns(octave + 1)).text);
         }
     }
@@ -87,8 +94,7 @@ static void write_latency_axis(FILE *out, const struct heat_map *map)
     size_t step = map->end_octave - map->first_octave > 4 ? 2 : 1;
     for (size_t octave = map->first_octave; octave <= map->end_octave; octave += step)
         fprintf(out, "<text x=\"-8\" y=\"%zu\" text-anchor=\"end\">%s</text>",
-                (map->end_octave - octave) * ROW_HEIGHT + 4,
-                format_duration(octave_low_ns(octave)).text);
+                (map->end_octave - octave) * ROW_HEIGHT + 4, format_low_bound(map, octave).text);
 }
 
 /* 1, 2 or 5 times a power of ten. */
@@ -128,6 +134,9 @@ void heat_map_write(FILE *out, const struct profile *profile, enum span_kind kin
         return;
     AUTO_FREE struct heat_map *map = NEW(struct heat_map);
     choose_columns(map, series, profile->runs > 1 ? 0 : profile->duration_ns);
+    const struct process_profile *typical = profile_typical_method(profile);
+    if (kind == SPAN_SYSCALL && typical)
+        map->least_octave = MAX(octave_of(typical->resolution_ns), 1) - 1;
     fill(map, series);
     if (map->fullest == 0)
         return;

@@ -4,6 +4,7 @@
 #include "report/visual/heat_map.h"
 #include "report/visual/html_table.h"
 #include "report/visual/markup.h"
+#include "report/visual/stuck.h"
 #include "report/visual/visual.h"
 
 #include <time.h>
@@ -102,13 +103,12 @@ static void write_comparison(struct html_page *page)
     end_section(page);
 }
 
-static void write_in_flight(struct html_page *page, enum class_filter classes, const char *id,
-                            const char *title, const char *explanation)
+static void write_in_flight(struct html_page *page)
 {
-    AUTO_TABLE struct table *table = table_of_in_flight(page->profile, classes);
+    AUTO_TABLE struct table *table = table_of_in_flight(page->profile, CLASSES_ALL);
     if (table->rows.count == 0)
         return;
-    begin_section(page, id, title, explanation);
+    begin_section(page, "in-flight", "Still in", "Calls that had not returned when the run ended.");
     html_table(page, table);
     end_section(page);
 }
@@ -140,17 +140,17 @@ static void write_stats(struct html_page *page, struct stats_section section)
 
 static void write_syscalls(struct html_page *page)
 {
-    write_stats(page,
-                (struct stats_section){
-                    .id = "syscalls",
-                    .title = "Syscalls",
-                    .explanation =
-                        "Where the time went. Click a row for its histogram, files and processes.",
-                    .query = {.keys = KEY_OPERATION | grouping_keys(page->options->by),
-                              .classes = ranked_classes(page),
-                              .mostly = true},
-                    .open_first = true,
-                });
+    enum grouping by = page->options->by;
+    struct stats_section section = {
+        .id = "syscalls",
+        .title = "Syscalls",
+        .explanation = "Where the time went. Click a row for its histogram, files and processes.",
+        .query = {.keys = by == BY_DEFAULT ? KEY_OPERATION : export_keys(SPAN_SYSCALL, by),
+                  .classes = ranked_classes(page),
+                  .mostly = true},
+        .open_first = true,
+    };
+    write_stats(page, section);
 }
 
 static void write_timeline(struct html_page *page)
@@ -280,8 +280,9 @@ void write_html(FILE *out, const struct profile *profile, const struct report_op
     begin_page(out, headline);
     write_summary(&page, headline);
     write_comparison(&page);
-    write_in_flight(&page, CLASSES_RANKED, "in-flight", "Still in",
-                    "Calls that had not returned when the run ended.");
+    bool stuck = has_stuck_call(profile);
+    if (stuck)
+        write_in_flight(&page);
     write_syscalls(&page);
     write_timeline(&page);
     write_stats(&page, replies);
@@ -291,7 +292,7 @@ void write_html(FILE *out, const struct profile *profile, const struct report_op
     write_processes(&page);
     write_targets(&page);
     write_idle(&page);
-    write_in_flight(&page, CLASSES_IDLE, "parked", "Parked",
-                    "Threads that were waiting for work when the run ended.");
+    if (!stuck)
+        write_in_flight(&page);
     end_page(&page);
 }

@@ -4,8 +4,8 @@
 
 #include <stdio.h>
 
-/* With labels and counts. Nothing if it is empty. */
-void html_histogram(FILE *out, const struct histogram *histogram);
+/* With labels and counts. Bars below RESOLUTION_NS are faint. Nothing if it is empty. */
+void html_histogram(FILE *out, const struct histogram *histogram, int64_t resolution_ns);
 
 /* The size of a word, for a table's cell. It covers the octaves from FIRST up to END, so that those
  * of one table line up. */

@@ -6,8 +6,9 @@
 #include "report/visual/markup.h"
 
 #include <inttypes.h>
+#include <string.h>
 
-enum { BREAKDOWN_ROWS = 6 };
+enum { BREAKDOWN_ROWS = 6, UNBROKEN_WIDTH = 36 };
 
 struct layout {
     struct html_page *page;
@@ -81,8 +82,9 @@ static void begin_cell(const struct layout *layout, size_t index, const struct c
     FILE *out = layout->page->out;
     const struct column *column = layout->table->columns.items[index];
     bool has_bar = (int)index == layout->bar_column && cell->number > 0;
+    bool is_long = cell->text && text_width(cell->text) > UNBROKEN_WIDTH;
     fputs("<td", out);
-    write_classes(out, column, has_bar ? " bar" : "");
+    write_classes(out, column, has_bar ? " bar" : is_long ? " long" : "");
     if (!column_is_text(column))
         fprintf(out, " data-value=\"%" PRId64 "\"", cell->number);
     if (has_bar)
@@ -104,21 +106,38 @@ static bool starts_open(const struct layout *layout, const struct table_row *row
            (call && options->histogram_calls && selection_has(options->histogram_calls, call));
 }
 
+/* Its directory is fainter, and is where a line breaks. */
+static void write_path(FILE *out, char *path)
+{
+    fputs("<span class=\"directory\">", out);
+    while (strchr(path, '/')) {
+        markup_text(out, strsep(&path, "/"));
+        fputs("/<wbr>", out);
+    }
+    fputs("</span>", out);
+    markup_text(out, path);
+}
+
+static void write_cell_text(FILE *out, const struct column *column, const struct cell *cell)
+{
+    AUTO_FREE char *text = cell_text(column, cell);
+    if (column->type == COLUMN_PATH && *text == '/')
+        write_path(out, text);
+    else
+        markup_text(out, text);
+}
+
 static void write_cells(const struct layout *layout, const struct table_row *row)
 {
     FILE *out = layout->page->out;
     ARRAY_FOREACH (index, &layout->columns) {
         const struct cell *cell = &row->cells[*index];
-        AUTO_FREE char *text = cell_text(layout->table->columns.items[*index], cell);
+        bool is_opener = index == layout->columns.items && opens(layout, row);
         begin_cell(layout, *index, cell);
-        if (index == layout->columns.items && opens(layout, row)) {
-            fputs(starts_open(layout, row) ? "<details open>" : "<details>", out);
-            markup_element(out, "summary", text);
-            fputs("</details>", out);
-        } else {
-            markup_text(out, text);
-        }
-        fputs("</td>", out);
+        if (is_opener)
+            fprintf(out, "<details%s><summary>", starts_open(layout, row) ? " open" : "");
+        write_cell_text(out, layout->table->columns.items[*index], cell);
+        fputs(is_opener ? "</summary></details></td>" : "</td>", out);
         if ((int)*index == layout->histogram_after) {
             fputs("<td class=\"shape\">", out);
             html_small_histogram(out, &row->stats.histogram, layout->first_octave,
@@ -145,7 +164,7 @@ static void write_inside(const struct layout *layout, const struct table_row *ro
     const char *description = breakdown_description(&row->scope);
     if (description)
         markup_element(out, "p", description);
-    html_histogram(out, &row->stats.histogram);
+    html_histogram(out, &row->stats.histogram, row->resolution_ns);
     write_errors(out, &row->stats);
     fputs("</div><div>", out);
 

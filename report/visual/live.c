@@ -9,6 +9,7 @@ enum { PAGE_ROWS = 10, ALL_ROWS = 1 << 20, CONTROL_L = '\f' };
 struct live_view {
     struct terminal *terminal;
     struct live_state state;
+    bool wants_screen;
     /* What came during a pause: all of it, and its last interval. Both may be NULL. */
     struct profile *missed, *latest;
 };
@@ -41,18 +42,20 @@ static void draw(struct live_view *live)
         return;
     struct screen screen = terminal_blank_screen(live->terminal);
     live_layout(&screen, &live->state);
-    terminal_draw(live->terminal, &screen);
+    terminal_draw(&screen);
     screen_clear(&screen);
 }
 
 void live_resume(struct live_view *live)
 {
+    live->wants_screen = true;
     terminal_resume(live->terminal);
     draw(live);
 }
 
 void live_suspend(struct live_view *live)
 {
+    live->wants_screen = false;
     terminal_suspend(live->terminal);
 }
 
@@ -90,6 +93,9 @@ void live_show(struct live_view *live, struct profile *interval)
     profile_free(live->latest);
     live->latest = interval;
     catch_up(live);
+    /* No signal tells a running job that it has come to the foreground. */
+    if (live->wants_screen && live_descriptor(live) < 0)
+        terminal_resume(live->terminal);
     draw(live);
 }
 

@@ -16,8 +16,8 @@ struct live_view *live_open(const struct report_options *options, char **error);
 /* Restores the terminal. LIVE may be NULL. */
 void live_close(struct live_view *live);
 
-/* Takes the screen, or gives it back as it was. Either may be repeated. In the background
- * live_resume does nothing: call it again at SIGCONT. */
+/* Takes the screen, or gives it back as it was. Either may be repeated. Resume at SIGCONT too.
+ * In the background, the screen is taken only once lattrace is in the foreground again. */
 void live_resume(struct live_view *live);
 void live_suspend(struct live_view *live);
 /* Call at SIGWINCH. */

@@ -1,14 +1,14 @@
 #include "report/visual/live_layout.h"
 
-#include "base/clock.h"
 #include "report/formats/page.h"
 #include "report/views/summary.h"
 #include "report/visual/breakdown.h"
+#include "report/visual/live_columns.h"
+#include "report/visual/stuck.h"
 
-#include <math.h>
 #include <string.h>
 
-enum { BREAKDOWN_ROWS = 8, IN_FLIGHT_ROWS = 3, IDLE_NAMES = 3, NOTE_LINES = 2 };
+enum { BREAKDOWN_ROWS = 8, ASIDE_ROWS = 2, IDLE_NAMES = 3, NOTE_LINES = 2, LEAST_BARS = 6 };
 /* A lower terminal shows the table alone. */
 enum { LEAST_HEIGHT_FOR_FRAME = 8 };
 
@@ -31,37 +31,12 @@ static void add_draft(struct screen *screen, enum line_look first_look, struct d
     free(draft->text);
 }
 
-static void scale_to_rate(struct table *table, const struct column *rate, int64_t duration_ns)
-{
-    int index = table_column(table, rate->key);
-    if (index < 0)
-        return;
-    table->columns.items[index] = rate;
-    double scale = (rate->type == COLUMN_RATE ? 1000.0 : 1.0) * NS_PER_S / duration_ns;
-    ARRAY_FOREACH (row, &table->rows) {
-        if (row->cells[index].number != UNMEASURED)
-            row->cells[index].number = llround(row->cells[index].number * scale);
-    }
-}
-
-static void show_rates(struct table *table, const struct live_state *state)
-{
-    static const struct column rates[] = {
-        {"calls", "CALLS/S", COLUMN_RATE, false, false},
-        {"errors", "ERRORS/S", COLUMN_RATE, false, true},
-        {"retries", "RETRIES/S", COLUMN_RATE, true, true},
-        {"bytes", "BYTES/S", COLUMN_BYTES, true, true},
-    };
-    int64_t duration_ns = live_profile(state)->duration_ns;
-    for (size_t i = 0; !state->cumulative && duration_ns > 0 && i < COUNT_OF(rates); i++)
-        scale_to_rate(table, &rates[i], duration_ns);
-}
-
 static void add_table(struct screen *screen, struct table *table, const struct live_state *state)
 {
     struct draft draft;
-    show_rates(table, state);
-    text_table(begin_draft(&draft), table, screen->width);
+    struct page page = {.out = begin_draft(&draft), .width = screen->width};
+    int64_t interval_ns = state->cumulative ? 0 : live_profile(state)->duration_ns;
+    page_table(&page, table, live_columns(table, interval_ns));
     add_draft(screen, LOOK_HEADING, &draft);
 }
 
@@ -109,15 +84,28 @@ static void add_idle(struct screen *screen, const struct live_state *state)
     add_draft(screen, LOOK_PLAIN, &draft);
 }
 
-static void add_in_flight(struct screen *screen, const struct live_state *state)
+/* Frees TABLE. */
+static void add_first_rows(struct screen *screen, struct table *table,
+                           const struct live_state *state)
 {
-    AUTO_TABLE struct table *table = table_of_in_flight(live_profile(state), CLASSES_RANKED);
-    if (table->rows.count == 0)
-        return;
     struct screen all = {.width = screen->width};
-    add_table(&all, table, state);
-    screen_copy(screen, &all, 0, 1 + IN_FLIGHT_ROWS);
+    if (table->rows.count)
+        add_table(&all, table, state);
+    screen_copy(screen, &all, 0, 1 + ASIDE_ROWS);
     screen_clear(&all);
+    table_free(table);
+}
+
+/* Where else the answer may be, when no syscall is slow. */
+static void add_beside_syscalls(struct screen *screen, const struct live_state *state)
+{
+    const struct profile *profile = live_profile(state);
+    if (has_stuck_call(profile))
+        add_first_rows(screen, table_of_in_flight(profile, CLASSES_RANKED), state);
+    struct query replies = {.kind = SPAN_REPLY, .keys = KEY_TARGET};
+    add_first_rows(screen, table_of_stats(profile, &replies), state);
+    if (!state->rank_idle)
+        add_idle(screen, state);
 }
 
 static void add_notes(struct screen *screen, const struct live_state *state)
@@ -175,7 +163,8 @@ static void add_opened_row(struct screen *screen, const struct live_state *state
         screen_add(screen, LOOK_FAINT, description);
     screen_add(screen, LOOK_PLAIN, "");
     struct draft draft;
-    text_histogram(begin_draft(&draft), &table->rows.items[0].stats, screen->width);
+    struct page page = {.out = begin_draft(&draft), .width = screen->width};
+    page_histogram(&page, &table->rows.items[0].stats, MAX(screen->height / 2, LEAST_BARS));
     add_draft(screen, LOOK_PLAIN, &draft);
 
     query.top = BREAKDOWN_ROWS;
@@ -189,7 +178,7 @@ static void add_opened_row(struct screen *screen, const struct live_state *state
 
 static void lay_out_opened_row(struct screen *body, struct live_state *state)
 {
-    struct screen all = {.width = body->width};
+    struct screen all = {.width = body->width, .height = body->height};
     add_opened_row(&all, state);
     state->scroll = MIN(state->scroll, MAX(all.lines.count, body->height) - body->height);
     screen_copy(body, &all, state->scroll, body->height);
@@ -201,11 +190,8 @@ static void lay_out_asides(struct screen *foot, const struct live_state *state, 
 {
     struct screen all = {.width = foot->width};
     const struct tab *tab = &live_tabs[state->tab];
-    if (tab->source == TAB_STATS && tab->kind == SPAN_SYSCALL) {
-        if (!state->rank_idle)
-            add_idle(&all, state);
-        add_in_flight(&all, state);
-    }
+    if (tab->source == TAB_STATS && tab->kind == SPAN_SYSCALL)
+        add_beside_syscalls(&all, state);
     add_notes(&all, state);
     screen_copy(foot, &all, 0, room);
     screen_clear(&all);

@@ -8,10 +8,12 @@ liblattrace_a_SOURCES += report/visual/visual.h report/visual/assets.c \
 	report/visual/html_histogram.c report/visual/html_histogram.h \
 	report/visual/html_table.c report/visual/html_table.h \
 	report/visual/markup.c report/visual/markup.h \
-	report/visual/stack_sets.c report/visual/stack_sets.h report/visual/live.h
+	report/visual/stack_sets.c report/visual/stack_sets.h \
+	report/visual/stuck.h report/visual/live.h
 
 if HAVE_NCURSES
 liblattrace_a_SOURCES += report/visual/live.c \
+	report/visual/live_columns.c report/visual/live_columns.h \
 	report/visual/live_layout.c report/visual/live_layout.h \
 	report/visual/live_state.c report/visual/live_state.h \
 	report/visual/screen.c report/visual/screen.h \
@@ -27,3 +29,4 @@ report/visual/assets.$(OBJEXT): override CFLAGS += -fno-lto
 EXTRA_DIST += $(VISUAL_ASSETS)
 UNIT_TESTS += tests/unit/pictures
 FIXTURES += tests/fixtures/scribe
+CLI_TESTS += tests/cli/live.test

@@ -129,10 +129,18 @@ void terminal_close(struct terminal *terminal)
     free(terminal);
 }
 
+static void mark_hidden(struct terminal *terminal)
+{
+    terminal->shown = false;
+    rescue.descriptor = -1;
+}
+
 void terminal_resume(struct terminal *terminal)
 {
-    if (!is_in_foreground(terminal))
+    if (!is_in_foreground(terminal)) {
+        mark_hidden(terminal);
         return;
+    }
     if (!terminal->shown) {
         prepare_rescue();
         tcgetattr(fileno(terminal->file), &rescue.modes);
@@ -148,8 +156,7 @@ void terminal_suspend(struct terminal *terminal)
 {
     if (terminal->shown)
         endwin();
-    terminal->shown = false;
-    rescue.descriptor = -1;
+    mark_hidden(terminal);
 }
 
 int terminal_descriptor(const struct terminal *terminal)
@@ -190,7 +197,7 @@ static void draw_line(int y, const struct screen_line *line)
         mvchgat(y, line->mark_column, line->mark_width, A_REVERSE, ACCENT_PAIR, NULL);
 }
 
-void terminal_draw(UNUSED struct terminal *terminal, const struct screen *screen)
+void terminal_draw(const struct screen *screen)
 {
     erase();
     for (size_t y = 0; y < MIN(screen->lines.count, screen->height); y++)

@@ -15,7 +15,7 @@ bool terminal_is_gone(const struct terminal *terminal);
 
 /* An empty screen of the size that the terminal has now. */
 struct screen terminal_blank_screen(struct terminal *terminal);
-void terminal_draw(struct terminal *terminal, const struct screen *screen);
+void terminal_draw(const struct screen *screen);
 
 /* Past the characters. */
 enum {
