@@ -1,0 +1,21 @@
+/* A tracee's memory, fetched a page at a time and kept for the length of one walk. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+enum { CACHED_PAGE_SIZE = 4096, CACHED_PAGE_COUNT = 32 };
+
+struct pages {
+    pid_t tid;
+    uint64_t failures;                   /* counts reads that failed */
+    uint64_t numbers[CACHED_PAGE_COUNT]; /* 0 for none, as nothing is mapped there */
+    unsigned char bytes[CACHED_PAGE_COUNT][CACHED_PAGE_SIZE];
+};
+
+/* Forgets what was read, and reads from TID from now on. */
+void pages_reset(struct pages *pages, pid_t tid);
+
+bool pages_read(struct pages *pages, uint64_t address, void *buffer, size_t size);

@@ -1,0 +1,16 @@
+/* Tells a wait for a lock from a wait for work, by the functions that led to a futex call. */
+#pragma once
+
+#include "base/event.h"
+
+/* WAIT_BLOCKED, WAIT_IDLE or WAIT_UNCLEAR. Names the frames, which can take long. */
+enum wait_class judge_wait(const struct stack *stack);
+
+/* Keeps verdicts for the engine's thread, and has them made on a thread of its own. */
+struct wait_judge;
+
+struct wait_judge *wait_judge_new(void);
+void wait_judge_free(struct wait_judge *judge);
+
+/* Never waits: a stack is WAIT_UNCLEAR until its verdict is in. So ask first as the wait begins. */
+enum wait_class wait_judge_ask(struct wait_judge *judge, const struct stack *stack);
