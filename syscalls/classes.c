@@ -100,6 +100,29 @@ static enum wait_class classify_poll(const struct syscall_info *call,
     return evidence->watches_peer ? WAIT_UNCLEAR : WAIT_IDLE;
 }
 
+/* The threads that the JVM and jemalloc keep for their own chores wait only for more of them. */
+static bool is_housekeeper(const char *thread_name)
+{
+    static const char *const prefixes[] = {"C1 CompilerThre",
+                                           "C2 CompilerThre",
+                                           "Common-Cleaner",
+                                           "Finalizer",
+                                           "G1 ",
+                                           "GC Thread#",
+                                           "Monitor Deflati",
+                                           "Reference Handl",
+                                           "Service Thread",
+                                           "Signal Dispatch",
+                                           "Sweeper thread",
+                                           "VM Periodic Tas",
+                                           "VM Thread",
+                                           "jemalloc_bg_thd"};
+    for (size_t index = 0; thread_name && index < COUNT_OF(prefixes); index++)
+        if (strncmp(thread_name, prefixes[index], strlen(prefixes[index])) == 0)
+            return true;
+    return false;
+}
+
 static enum wait_class classify_futex(const struct syscall_info *call,
                                       const struct wait_evidence *evidence)
 {
@@ -114,7 +137,11 @@ static enum wait_class classify_futex(const struct syscall_info *call,
     }
     if (evidence->error == EAGAIN)
         return WAIT_WORK;
-    return evidence->error == ETIMEDOUT || evidence->unfinished ? WAIT_IDLE : WAIT_UNCLEAR;
+    if (evidence->error == ETIMEDOUT || evidence->finished_job ||
+        is_housekeeper(evidence->thread_name))
+        return WAIT_IDLE;
+    bool parked = evidence->unfinished || evidence->began_untraced;
+    return parked && !evidence->owes_answer ? WAIT_IDLE : WAIT_UNCLEAR;
 }
 
 enum wait_class classify_wait(const struct syscall_info *call, const struct wait_evidence *evidence)

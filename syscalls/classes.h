@@ -21,8 +21,10 @@ enum channel_kind channel_kind_of_link(const char *link);
 
 struct wait_evidence {
     const uint64_t *arguments; /* all six, or NULL */
+    const char *thread_name;   /* or NULL */
     int error;
     bool unfinished;
+    bool began_untraced;
 
     /* Of the descriptor that is read. */
     enum channel_kind channel;
@@ -35,6 +37,7 @@ struct wait_evidence {
     bool watches_peer;    /* an outbound socket that may or may not */
 
     bool owes_answer;      /* the thread has read a request and not answered it */
+    bool finished_job;     /* the last thing that it did was to hand back a result */
     bool other_end_traced; /* the pipe's writer or the child waited for */
 };
 

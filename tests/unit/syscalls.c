@@ -143,6 +143,9 @@ static void waits_are_classed(void **state UNUSED)
     ASSERT_CLASS(WAIT_UNCLEAR, futex, ARGUMENTS(0, FUTEX_WAIT_BITSET_PRIVATE, 0));
     ASSERT_CLASS(WAIT_IDLE, futex, ARGUMENTS(0, FUTEX_WAIT_PRIVATE, 0), .error = ETIMEDOUT);
     ASSERT_CLASS(WAIT_WORK, futex, ARGUMENTS(0, FUTEX_WAKE_PRIVATE, 2));
+    ASSERT_CLASS(WAIT_IDLE, futex, .thread_name = "GC Thread#3");
+    ASSERT_CLASS(WAIT_IDLE, futex, .unfinished = true);
+    ASSERT_CLASS(WAIT_UNCLEAR, futex, .unfinished = true, .owes_answer = true);
     ASSERT_CLASS(WAIT_WORK, wait4, ARGUMENTS(0, 0, WNOHANG));
 }
 

@@ -83,7 +83,7 @@ static void list_open_files(struct holders *holders, pid_t pid)
     if (processes.count)
         qsort_r(processes.items, processes.count, sizeof pid, compare_distance, &pid);
     ARRAY_FOREACH (process, &processes)
-        if (now_ns() < start + holders->patience_ns)
+        if (*process != getpid() && now_ns() < start + holders->patience_ns)
             list_files_of(holders, *process, start + holders->patience_ns);
     free(processes.items);
     holders->files_expire_ns = expiry(start);

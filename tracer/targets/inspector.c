@@ -52,7 +52,11 @@ struct look inspector_look(const struct inspector *inspector, pid_t pid, pid_t t
 
 static char *name_holder(pid_t holder, const struct call *call)
 {
-    const char *kind = call->info->wait_rule == RULE_FUTEX ? "thread " : "";
+    enum wait_rule rule = call->info->wait_rule;
+    const char *kind = rule == RULE_FUTEX   ? "held by thread "
+                       : rule == RULE_READ  ? "written by "
+                       : rule == RULE_WRITE ? "read by "
+                                            : "held by ";
     struct proc_stat stat;
     if (!proc_thread_stat(holder, &stat))
         return format_text("%s%d", kind, holder);

@@ -86,6 +86,26 @@ void notes_end_turn(struct notes *notes, const struct look *look, const struct c
     channel->turn_ns = call->end_ns;
 }
 
+void notes_follow_job(struct notes *notes, const struct call *call)
+{
+    enum job *job = &notes->thread->job;
+    enum wait_rule rule = call->info->wait_rule;
+    enum channel_kind kind = notes->places.items[0].kind;
+    notes->thread->reads_requests |= rule == RULE_READ && kind == CHANNEL_ACCEPTED;
+    if (rule == RULE_FUTEX) {
+        const struct wait_evidence outcome = {.arguments = call->arguments,
+                                              .error = (int)-call->result};
+        if (*job != JOB_ANSWERED && classify_wait(call->info, &outcome) == WAIT_UNCLEAR)
+            *job = JOB_NONE;
+    } else if (rule == RULE_WRITE && kind == CHANNEL_ACCEPTED) {
+        *job = notes->thread->reads_requests ? JOB_ANSWERED : JOB_FINISHED;
+    } else if (rule == RULE_WRITE && (kind == CHANNEL_EVENTS || kind == CHANNEL_PIPE)) {
+        *job = *job == JOB_BEGUN ? JOB_FINISHED : *job;
+    } else if (rule != RULE_WORK && rule != RULE_FCNTL) {
+        *job = rule == RULE_FILE_IO || kind == CHANNEL_FILE ? JOB_BEGUN : JOB_NONE;
+    }
+}
+
 static void gather_on_read(struct notes *notes, const struct look *look, const struct call *call,
                            int64_t waited_ns)
 {
@@ -118,7 +138,8 @@ void notes_gather(struct notes *notes, const struct look *look, const struct cal
     enum wait_rule rule = call->info->wait_rule;
     if (rule == RULE_READ || rule == RULE_ACCEPT)
         gather_on_read(notes, look, call, waited_ns);
-    if (rule == RULE_POLL || rule == RULE_SLEEP) {
+    notes->evidence.finished_job = notes->thread->job >= JOB_FINISHED;
+    if (rule == RULE_POLL || rule == RULE_SLEEP || rule == RULE_FUTEX) {
         const struct channel *client = channel_find(look->channels, notes->thread->request_inode);
         notes->evidence.owes_answer =
             client && channel_turn(look, client) == TURN_READ && !client->addressed;
@@ -148,6 +169,8 @@ enum wait_class notes_judge(struct notes *notes, const struct call *call, const 
                             const char **target)
 {
     notes->evidence.arguments = call->arguments;
+    notes->evidence.thread_name = thread_name;
+    notes->evidence.began_untraced = call->began_untraced;
     enum wait_class class = classify_wait(call->info, &notes->evidence);
     if (call->info->wait_rule == RULE_FUTEX && class != WAIT_WORK && !notes->waited_for)
         notes->waited_for = name_thread_group(thread_name);

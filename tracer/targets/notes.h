@@ -6,9 +6,19 @@
 #include "tracer/targets/watched.h"
 #include "tracer/timeout.h"
 
+/* Tells a pool's wait for its next job from a wait for a lock. */
+enum job {
+    JOB_NONE,
+    JOB_BEGUN,    /* it has done file work */
+    JOB_FINISHED, /* and signalled an event loop, or it has answered a client: one wait is idle */
+    JOB_ANSWERED, /* it reads its own requests, so all waits are idle until the next */
+};
+
 /* What outlasts a call. */
 struct thread_notes {
     struct watched epoll;
+    enum job job;
+    bool reads_requests;
     uint64_t request_inode; /* the accepted socket that it last read from */
 };
 
@@ -35,6 +45,9 @@ void notes_capture(struct notes *notes, const struct look *look, const struct ca
  * ended and its evidence has been gathered. */
 void notes_begin_turn(struct notes *notes, const struct look *look, const struct call *call);
 void notes_end_turn(struct notes *notes, const struct look *look, const struct call *call);
+
+/* Likewise once it has ended, for every call of the thread. */
+void notes_follow_job(struct notes *notes, const struct call *call);
 
 /* Fills in the evidence, but for what the call's outcome adds. Its descriptors are still open. */
 void notes_gather(struct notes *notes, const struct look *look, const struct call *call,

@@ -130,6 +130,7 @@ void label_past_call(struct thread *thread, const struct call *call, struct span
     if (!span->unfinished) {
         notes_begin_turn(notes, &look, call);
         notes_end_turn(notes, &look, call);
+        notes_follow_job(notes, call);
     }
     label_span(thread, notes, call, span);
     if (wants_line(thread->process, span))

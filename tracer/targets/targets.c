@@ -206,6 +206,7 @@ static void settle(struct targets *targets, struct thread *thread, const struct 
         return;
     learn_from_call(notes, &look, call, inspector->follow);
     notes_end_turn(notes, &look, call);
+    notes_follow_job(notes, call);
 }
 
 static const char *decode(struct notes *notes, const struct thread *thread, const struct call *call,
