@@ -75,7 +75,7 @@ bool await_ending(struct session *session)
                 return !outputs_abandon(session->outputs).failed;
         }
         if (session_wait(session, deadline_ns, false))
-            job_stop();
+            session_stop(session);
         if (take_signals(session))
             patience_ns = URGED_PATIENCE_NS;
     }

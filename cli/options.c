@@ -158,6 +158,8 @@ static char *take_bare_word(struct options *options, struct argp_state *state, c
         return take_name(KEY_LOAD, &options->loads, word);
     if (options->given['p'] && parse_pids(word, &options->pids))
         return NULL;
+    if (strcmp(state->argv[state->next - 2], "--cpu") == 0 && !word[strspn(word, "0123456789")])
+        return take_rate(&options->trace.cpu_hz, word);
     options->given[KEY_COMMAND] = true;
     options->trace.command = state->argv + state->next - 1;
     state->next = state->argc;

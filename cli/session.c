@@ -41,6 +41,18 @@ bool session_wait(struct session *session, int64_t deadline_ns, bool tracing)
     return watched[0].revents && may_stop(session);
 }
 
+void session_stop(struct session *session)
+{
+    const struct tracer_status *status = &session->status;
+    if (status->command_ended && (status->survivors || status->processes))
+        console_error(session->console,
+                      "what the command left running must wait while lattrace is stopped; "
+                      "bg lets it go on");
+    console_clear_status(session->console);
+    outputs_wait(session->outputs, 100);
+    job_stop();
+}
+
 void session_pass_on(struct session *session, struct job_signal signal)
 {
     /* What outlives the command has probably left the terminal behind. */
@@ -85,9 +97,11 @@ static int trace_and_report(struct session *session)
     tracer_finish(session->tracer);
     int64_t end_ns = now_ns();
     update_status(session);
-    close_live_view(session);
     console_clear_status(session->console);
     collect_last(&session->collector, end_ns);
+    if (session->interval_start_ns > session->start_ns)
+        report_interval(session, end_ns);
+    close_live_view(session);
     outputs_write_final(session->outputs, session->collector.total);
 
     if (!await_ending(session))

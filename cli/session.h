@@ -20,18 +20,24 @@ struct session {
     struct tracer_status status;
     struct live_view *live; /* or NULL */
     struct job job;
+    int64_t start_ns, interval_start_ns;
     int ending_signal; /* 0 unless a signal ended the trace */
 };
 
 /* Waits for any news or until DEADLINE_NS, and updates the status. If the job is being suspended,
- * it returns true instead once it is safe to call job_stop. */
+ * it returns true instead once it is safe to call session_stop. */
 bool session_wait(struct session *session, int64_t deadline_ns, bool tracing);
+/* Returns when lattrace is continued. */
+void session_stop(struct session *session);
 
 /* Passes SIGNAL to the launched processes, unless they have had it. */
 void session_pass_on(struct session *session, struct job_signal signal);
 
 /* Returns when the trace should end. */
 void trace_until_done(struct session *session);
+
+/* Reports the interval that ends at END_NS, and begins the next. */
+void report_interval(struct session *session, int64_t end_ns);
 
 /* Waits for the report's readers and the launched processes. Returns whether all was written. */
 bool await_ending(struct session *session);

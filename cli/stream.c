@@ -7,6 +7,7 @@
 #include <limits.h>
 #include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/queue.h>
@@ -109,6 +110,16 @@ static void *write_chunks(void *argument)
     return NULL;
 }
 
+static void start_thread(struct stream *stream)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    stream->status.error = pthread_create(&stream->thread, NULL, write_chunks, stream);
+    stream->has_thread = !stream->status.error;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
 struct stream *stream_new(int descriptor, int wake)
 {
     struct stat file;
@@ -145,10 +156,8 @@ void stream_free(struct stream *stream)
 void stream_write(struct stream *stream, char *bytes, size_t size)
 {
     pthread_mutex_lock(&stream->lock);
-    if (!stream->has_thread && !stream->status.error) {
-        stream->status.error = pthread_create(&stream->thread, NULL, write_chunks, stream);
-        stream->has_thread = !stream->status.error;
-    }
+    if (!stream->has_thread && !stream->status.error)
+        start_thread(stream);
     if (stream->status.error || !size) {
         free(bytes);
     } else {

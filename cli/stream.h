@@ -8,8 +8,8 @@
 
 struct stream;
 
-/* Does not take over DESCRIPTOR. The thread starts at the first write, with the signal mask of the
- * caller, and adds to the eventfd WAKE whenever it has caught up or failed. */
+/* Does not take over DESCRIPTOR. The thread starts at the first write, takes no signals, and adds
+ * to the eventfd WAKE whenever it has caught up or failed. */
 struct stream *stream_new(int descriptor, int wake);
 /* Drops what is still unwritten. */
 void stream_free(struct stream *stream);

@@ -19,10 +19,8 @@ struct timer {
 };
 
 struct progress {
-    int64_t start_ns;
     int64_t end_ns;
     struct timer interval, screen;
-    int64_t interval_start_ns;
     int64_t status_ns, status_calls; /* as of the last status line */
     bool done;
 };
@@ -75,7 +73,7 @@ static void show_status(struct session *session, struct progress *progress, int6
     progress->status_ns = now;
     progress->status_calls = calls;
 
-    long elapsed = (now - progress->start_ns) / NS_PER_S;
+    long elapsed = (now - session->start_ns) / NS_PER_S;
     AUTO_FREE char *tracees = describe_tracees(&session->status);
     AUTO_FREE char *text = session->options->trace.calls
                                ? format_text("%ld:%02ld  %s, %s calls a second", elapsed / 60,
@@ -92,23 +90,23 @@ static char *format_heading(int64_t from_ns, int64_t to_ns)
                        (double)to_ns / NS_PER_S);
 }
 
-static void report_interval(struct session *session, struct progress *progress, int64_t now)
+void report_interval(struct session *session, int64_t end_ns)
 {
     struct collector *collector = &session->collector;
     AUTO_FREE char *heading =
-        format_heading(progress->interval_start_ns - progress->start_ns, now - progress->start_ns);
+        format_heading(session->interval_start_ns - session->start_ns, end_ns - session->start_ns);
     outputs_write_interval(session->outputs, collector->interval, collector->total, heading);
     profile_free(collector->interval);
     collector->interval = profile_new();
-    progress->interval_start_ns = now;
+    session->interval_start_ns = end_ns;
 }
 
-static void report_so_far(struct session *session, const struct progress *progress)
+static void report_so_far(struct session *session)
 {
     tracer_flush(session->tracer);
     int64_t now = now_ns();
     collect(&session->collector, now);
-    AUTO_FREE char *heading = format_heading(0, now - progress->start_ns);
+    AUTO_FREE char *heading = format_heading(0, now - session->start_ns);
     const struct profile *total = session->collector.total;
     outputs_write_interval(session->outputs, total, total, heading);
 }
@@ -127,7 +125,7 @@ static void keep_time(struct session *session, struct progress *progress)
     collect(&session->collector, now_ns());
 
     if (interval_due)
-        report_interval(session, progress, now);
+        report_interval(session, now);
     if (screen_due && session->live) {
         live_show(session->live, session->collector.screen);
         session->collector.screen = profile_new();
@@ -158,7 +156,7 @@ static void take_signals(struct session *session, struct progress *progress)
          !progress->done && (signal = job_next_signal(&session->job)).number;) {
         switch (signal.number) {
         case SIGUSR1:
-            report_so_far(session, progress);
+            report_so_far(session);
             break;
         case SIGWINCH:
             if (session->live)
@@ -182,10 +180,7 @@ static void suspend(struct session *session, struct progress *progress)
         tracer_pause(session->tracer);
     if (session->live)
         live_suspend(session->live);
-    console_clear_status(session->console);
-    outputs_wait(session->outputs, 100);
-
-    job_stop();
+    session_stop(session);
 
     AUTO_FREE char *error = attached ? tracer_resume(session->tracer) : NULL;
     if (error) {
@@ -210,13 +205,12 @@ static struct progress begin(struct session *session)
         live_resume(session->live);
     }
     int64_t now = now_ns();
+    session->start_ns = session->interval_start_ns = now;
     int64_t screen_ns = session->live && options->every_ns ? options->every_ns : SCREEN_PERIOD_NS;
     return (struct progress){
-        .start_ns = now,
         .end_ns = options->for_ns ? now + options->for_ns : NEVER,
         .interval = timer_start(now, options->every_ns),
         .screen = timer_start(now, screen_ns),
-        .interval_start_ns = now,
         .status_ns = now,
     };
 }
