@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "tracer/targets/decode.h"
-#include "tracer/targets/past.h"
+#include "tracer/targets/replay.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>
@@ -71,57 +71,61 @@ static void arguments_follow_the_abi(void **state UNUSED)
     for (size_t index = 0; index < COUNT_OF(cases); index++) {
         struct call call = {.info = syscall_by_id(cases[index].id), .abi = cases[index].abi};
         memcpy(call.arguments, cases[index].arguments, sizeof call.arguments);
-        AUTO_FREE char *text = decode_arguments(&(struct notes){0}, 0, &call, DECODE_PAST);
+        AUTO_FREE char *text = decode_arguments(&(struct notes){0}, 0, &call, DECODE_UNFINISHED);
         assert_string_equal(text, cases[index].text);
     }
 }
 
 enum { ROUNDS = 2000, MAX_BATCH = 12, DESCRIPTOR = 100 };
 
-struct record {
-    struct call call;
-    const char *truth;
+/* Calls on one descriptor, which some of them give a new meaning. */
+struct batch {
+    bool rebinds[MAX_BATCH];
+    const char *truth[MAX_BATCH];
+    int count, next;
 };
 
-static struct record make_call(enum syscall_id id, int source, const char *truth)
+static bool rebound(void *context, int descriptor UNUSED)
 {
-    struct call call = {
-        .info = syscall_by_id(id), .arguments = {DESCRIPTOR, DESCRIPTOR}, .start_ns = now_ns()};
-    if (id == SYSCALL_dup3)
-        dup3(source, DESCRIPTOR, 0);
-    call.end_ns = now_ns();
-    return (struct record){call, truth};
+    const struct batch *batch = context;
+    return memchr(batch->rebinds + batch->next, true, batch->count - batch->next);
 }
 
-/* This process gives one descriptor new meanings at random, and hears of its own calls later. */
-static int count_past_labels(struct thread *thread, bool sees_closes)
+static void replay(struct thread *thread, struct batch *batch)
+{
+    for (batch->next = 0; batch->next < batch->count; batch->next++) {
+        if (batch->rebinds[batch->next]) {
+            targets_forget_descriptors(thread, DESCRIPTOR, DESCRIPTOR);
+            continue;
+        }
+        struct call call = {.info = syscall_by_id(SYSCALL_fsync),
+                            .arguments = {DESCRIPTOR},
+                            .selected = true,
+                            .end_ns = now_ns()};
+        struct span span = {0};
+        targets_replay_call(thread, &call, &span, &(struct hindsight){rebound, batch});
+        if (span.target || !rebound(batch, DESCRIPTOR))
+            assert_string_equal(span.target ?: "no label", batch->truth[batch->next]);
+    }
+}
+
+static void replay_random_batches(struct thread *thread)
 {
     const char *const names[] = {"/dev/null", "/dev/zero"};
     AUTO_CLOSE int null = open(names[0], O_RDONLY), zero = open(names[1], O_RDONLY);
+    AUTO_CLOSE int descriptor = dup3(null, DESCRIPTOR, 0);
     unsigned seed = 1;
-    int labelled = 0, current = 0;
-    dup3(null, DESCRIPTOR, 0);
+    bool is_zero = false;
     for (int round = 0; round < ROUNDS; round++) {
-        struct record batch[MAX_BATCH];
-        int count = 1 + rand_r(&seed) % MAX_BATCH;
-        for (int index = 0; index < count; index++) {
-            bool changes = rand_r(&seed) % 8 == 0;
-            current ^= changes;
-            batch[index] = make_call(changes ? SYSCALL_dup3 : SYSCALL_fsync, current ? zero : null,
-                                     names[current]);
+        struct batch batch = {.count = 1 + rand_r(&seed) % MAX_BATCH};
+        for (int index = 0; index < batch.count; index++) {
+            batch.rebinds[index] = rand_r(&seed) % 8 == 0;
+            is_zero ^= batch.rebinds[index];
+            batch.truth[index] = names[is_zero];
+            dup3(is_zero ? zero : null, descriptor, 0);
         }
-        for (int index = 0; index < count; index++) {
-            struct span span = {0};
-            bool selected = batch[index].call.info->id == SYSCALL_fsync;
-            if (selected || sees_closes)
-                label_past_call(thread, &batch[index].call, selected ? &span : NULL, sees_closes);
-            if (span.target)
-                assert_string_equal(span.target, batch[index].truth);
-            labelled += span.target != NULL;
-        }
+        replay(thread, &batch);
     }
-    close(DESCRIPTOR);
-    return labelled;
 }
 
 static void a_past_label_is_never_wrong(void **state UNUSED)
@@ -135,8 +139,7 @@ static void a_past_label_is_never_wrong(void **state UNUSED)
     targets_observer.process_started(self, &process, &origin);
     targets_observer.thread_started(self, &thread, &origin);
 
-    assert_in_range(count_past_labels(&thread, true), ROUNDS, ROUNDS * MAX_BATCH);
-    assert_int_equal(count_past_labels(&thread, false), 0);
+    replay_random_batches(&thread);
 
     targets_observer.thread_ended(self, &thread);
     targets_observer.process_ended(self, &process);

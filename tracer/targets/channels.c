@@ -16,6 +16,7 @@ struct channels {
     /* When RECENT is full it becomes OLDER, and what was there is forgotten. */
     Hash_table *recent, *older;
     struct net_tables *tables;
+    uint64_t invented;
     uint64_t servers[SERVER_SLOTS]; /* hashes of addresses that outbound sockets have led to */
 };
 
@@ -56,11 +57,25 @@ static struct channel *remember(struct channels *channels, struct channel *chann
 
 struct channel *channel_find(struct channels *channels, uint64_t inode)
 {
-    struct channel *channel = lookup_id(channels->recent, inode);
-    if (channel)
+    struct channel *channel = inode ? lookup_id(channels->recent, inode) : NULL;
+    if (channel || !inode)
         return channel;
     channel = hash_remove(channels->older, &inode);
     return channel ? remember(channels, channel) : NULL;
+}
+
+struct channel *channel_invent(struct channels *channels)
+{
+    struct channel *channel = NEW(struct channel);
+    channel->inode = UINT64_MAX - channels->invented++;
+    return remember(channels, channel);
+}
+
+void channel_forget(struct channels *channels, uint64_t inode)
+{
+    struct channel *channel = channel_find(channels, inode);
+    if (channel)
+        free_channel(hash_remove(channels->recent, channel));
 }
 
 static void relabel(struct channel *channel, enum channel_kind kind, char *label)

@@ -26,7 +26,7 @@ struct channel {
 struct channels *channels_new(void);
 void channels_free(struct channels *channels);
 
-/* A channel lasts until the next of these three calls. Keep its inode instead. */
+/* A channel lasts until the next of these calls. Keep its inode instead. */
 
 /* NULL if it is not remembered. */
 struct channel *channel_find(struct channels *channels, uint64_t inode);
@@ -34,6 +34,10 @@ struct channel *channel_find(struct channels *channels, uint64_t inode);
 struct channel *channel_open(const struct look *look, int descriptor, const char *link);
 /* A descriptor that a call has just made, about which nothing need be looked up. May be NULL. */
 struct channel *channel_made(const struct look *look, int descriptor, struct socket_facts facts);
+
+/* One with a number of its own, for a socket whose inode was never seen. */
+struct channel *channel_invent(struct channels *channels);
+void channel_forget(struct channels *channels, uint64_t inode);
 
 /* These say what a call showed. ADDRESS is from address_text. */
 void channel_set_outbound(struct channel *channel, const char *address);

@@ -203,6 +203,13 @@ static void print_argument(const struct decoder *decoder, int index)
     }
 }
 
+/* Four arguments and the low half of a fifth. */
+static bool was_recorded(enum argument_shape shape, int index)
+{
+    return index < 4 || (index == 4 && (shape == ARG_NUMBER || shape == ARG_UNSIGNED ||
+                                        shape == ARG_FLAGS || shape == ARG_DESCRIPTOR));
+}
+
 char *decode_arguments(const struct notes *notes, pid_t tid, const struct call *call,
                        enum decoding decoding)
 {
@@ -219,7 +226,10 @@ char *decode_arguments(const struct notes *notes, pid_t tid, const struct call *
     for (int index = 0; index < SYSCALL_MAX_ARGUMENTS && decoder.shapes[index]; index++) {
         if (index)
             fputs(", ", decoder.out);
-        print_argument(&decoder, index);
+        if (decoding == DECODE_PAST && !was_recorded(decoder.shapes[index], index))
+            fputc('?', decoder.out);
+        else
+            print_argument(&decoder, index);
     }
     fclose(decoder.out);
     return allocated(text);

@@ -8,7 +8,7 @@ enum decoding {
     DECODE_RETURNED, /* the thread is stopped after the call */
     DECODE_UNFINISHED,
     DECODE_IN_FLIGHT, /* also, a descriptor is its label alone, so that like calls read alike */
-    DECODE_PAST,      /* its memory has moved on, and is not read */
+    DECODE_PAST,      /* as replay.h has it: its memory has moved on, and is not read */
 };
 
 char *decode_arguments(const struct notes *notes, pid_t tid, const struct call *call,

@@ -41,13 +41,13 @@ void inspector_remove_process(struct inspector *inspector, pid_t pid)
     free(hash_remove(inspector->processes, &(uint64_t){pid}));
 }
 
-struct look inspector_look(const struct inspector *inspector, pid_t pid, pid_t tid)
+struct look inspector_look(const struct inspector *inspector, pid_t pid, pid_t tid, int64_t now)
 {
     return (struct look){.links = inspector->links,
                          .channels = inspector->channels,
                          .pid = pid,
                          .tid = tid,
-                         .now = now_ns()};
+                         .now = now};
 }
 
 static char *name_holder(pid_t holder, const struct call *call)

@@ -25,7 +25,7 @@ void inspector_add_process(struct inspector *inspector, pid_t pid);
 void inspector_remove_process(struct inspector *inspector, pid_t pid);
 
 /* One that trusts nothing and borrows nothing. */
-struct look inspector_look(const struct inspector *inspector, pid_t pid, pid_t tid);
+struct look inspector_look(const struct inspector *inspector, pid_t pid, pid_t tid, int64_t now);
 
 /* Fills in the target, arguments, holder and class of a call that NOTES have captured. The times
  * must be there already. The text lasts until NOTES change. */

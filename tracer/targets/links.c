@@ -1,6 +1,5 @@
 #include "tracer/targets/links.h"
 
-#include "base/clock.h"
 #include "base/memory.h"
 #include "tracer/proc/proc.h"
 
@@ -11,9 +10,6 @@
 #include <unistd.h>
 
 enum { SLOTS = 1024, NAME_SIZE = 48 };
-
-/* An untraced process can rename or delete a file at any time. */
-#define LIFETIME_NS (20 * NS_PER_MS)
 
 struct slot {
     pid_t tid;
@@ -54,7 +50,7 @@ const char *links_read(struct links *links, pid_t tid, int descriptor, bool trus
     struct slot *slot = &links->slots[((unsigned)tid * 61 + (unsigned)descriptor) % SLOTS];
     uint64_t version = links->changes[(unsigned)descriptor % SLOTS] + links->sweeping_changes;
     if (trust && slot->tid == tid && slot->descriptor == descriptor && slot->version == version &&
-        now - slot->read_ns < LIFETIME_NS)
+        now - slot->read_ns < LINK_LIFETIME_NS)
         return slot->link;
 
     char name[NAME_SIZE], link[PATH_MAX];

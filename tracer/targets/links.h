@@ -2,6 +2,8 @@
  * file behind it, so a hung file system cannot hang lattrace. */
 #pragma once
 
+#include "base/clock.h"
+
 #include <fcntl.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -9,6 +11,9 @@
 
 /* These stand where a descriptor can. */
 enum { LINK_CWD = AT_FDCWD, LINK_ROOT = AT_FDCWD - 1 };
+
+/* An untraced process can rename or delete a file at any time. */
+#define LINK_LIFETIME_NS (20 * NS_PER_MS)
 
 struct links;
 

@@ -6,7 +6,7 @@ liblattrace_a_SOURCES += \
 	tracer/targets/inspector.c tracer/targets/inspector.h tracer/targets/links.c \
 	tracer/targets/links.h tracer/targets/look.h tracer/targets/net_tables.c \
 	tracer/targets/net_tables.h tracer/targets/notes.c tracer/targets/notes.h \
-	tracer/targets/now.c tracer/targets/now.h tracer/targets/past.c tracer/targets/past.h \
+	tracer/targets/now.c tracer/targets/now.h tracer/targets/replay.c tracer/targets/replay.h \
 	tracer/targets/places.c tracer/targets/places.h tracer/targets/sleep.c \
 	tracer/targets/sleep.h tracer/targets/sockets.c tracer/targets/sockets.h \
 	tracer/targets/targets.c tracer/targets/targets.h tracer/targets/watched.c \

@@ -34,7 +34,8 @@ static void report_call(struct survey *survey, const struct thread_identity *thr
                         .number = raw->number,
                         .began_untraced = true};
     memcpy(call.arguments, raw->arguments, sizeof call.arguments);
-    struct look look = inspector_look(&survey->inspector, survey->process.pid, thread->tid);
+    struct look look =
+        inspector_look(&survey->inspector, survey->process.pid, thread->tid, now_ns());
     look.may_borrow = true;
     struct thread_notes lasting = {0};
     struct notes *notes = notes_new(&lasting);

@@ -8,22 +8,13 @@
 #include "tracer/targets/effects.h"
 #include "tracer/targets/links.h"
 
+#include <limits.h>
 #include <linux/kcmp.h>
 #include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #define SEARCH_PATIENCE_NS (50 * NS_PER_MS)
-
-static struct process_targets *of_process(const struct process *process)
-{
-    return process->observed[OBSERVER_TARGETS];
-}
-
-static struct thread_targets *of_thread(const struct thread *thread)
-{
-    return thread->observed[OBSERVER_TARGETS];
-}
 
 static bool selects_rule(const struct selection *calls, enum wait_rule rule)
 {
@@ -82,8 +73,8 @@ static void process_ended(void *self, struct process *process)
     struct targets *targets = self;
     struct process_targets *own = of_process(process);
     inspector_remove_process(&targets->inspector, process->identity.pid);
-    if (own->sightings)
-        hash_free(own->sightings);
+    forget_sightings(own, 0, UINT_MAX);
+    free(own->sightings.items);
     free(own);
 }
 
@@ -111,16 +102,15 @@ static void image_replaced(void *self, struct thread *thread)
     struct process_targets *own = of_process(thread->process);
     links_forget_all(targets->inspector.links);
     targets->inspector.epoll_edits++;
-    if (own->sightings)
-        hash_clear(own->sightings);
+    forget_sightings(own, 0, UINT_MAX);
 }
 
-struct look look_at_thread(const struct thread *thread)
+struct look look_at_thread(const struct thread *thread, int64_t now)
 {
     const struct process *process = thread->process;
     const struct process_targets *own = of_process(process);
     struct look look =
-        inspector_look(&own->targets->inspector, process->identity.pid, thread->identity.tid);
+        inspector_look(&own->targets->inspector, process->identity.pid, thread->identity.tid, now);
     look.sees_changes = process->sees_every_call && !own->changes_unseen;
     look.turns_seen_since = process->sees_every_call || own->targets->selects_both_ways
                                 ? process->unbroken_since_ns
@@ -160,7 +150,7 @@ static struct notes *notes_of(struct thread *thread, const struct call *call)
     uint64_t *slot = &((struct call *)call)->observed[OBSERVER_TARGETS];
     if (!*slot) {
         struct notes *notes = notes_new(&of_thread(thread)->notes);
-        struct look look = look_at_thread(thread);
+        struct look look = look_at_thread(thread, now_ns());
         if (call->selected || is_instructive(call->info))
             notes_capture(notes, &look, call);
         *slot = (uintptr_t)notes;
@@ -180,7 +170,7 @@ static void call_entered(void *self, struct thread *thread, const struct call *c
     of_process(thread->process)->changes_unseen |= hides_changes(thread, call);
     struct notes *notes = notes_of(thread, call);
     if (notes->places.items[0].inode || notes->places.items[1].inode) {
-        struct look look = look_at_thread(thread);
+        struct look look = look_at_thread(thread, now_ns());
         learn_recipient(notes, &look, call);
         notes_begin_turn(notes, &look, call);
     }
@@ -197,7 +187,7 @@ static void settle(struct targets *targets, struct thread *thread, const struct 
     if (notes->settled)
         return;
     notes->settled = true;
-    struct look look = look_at_thread(thread);
+    struct look look = look_at_thread(thread, now_ns());
     forget_changed_links(look.links, call);
     inspector->epoll_edits += may_edit_epoll(call);
     if (call->selected)
@@ -222,7 +212,7 @@ static void call_returned(void *self, struct thread *thread, const struct call *
     struct notes *notes = notes_of(thread, call);
     bool has_line = call->selected && wants_line(thread->process, span);
     if (call->info->wait_rule == RULE_READ && notes->places.items[0].inode) {
-        struct look look = look_at_thread(thread);
+        struct look look = look_at_thread(thread, now_ns());
         learn_sender(notes, &look, call);
     }
     /* A thread that stops at every call can close nothing before call_finished has run. But it
@@ -231,7 +221,7 @@ static void call_returned(void *self, struct thread *thread, const struct call *
         call->info->id == SYSCALL_pipe2)
         settle(self, thread, call, span);
     if (has_line) {
-        struct look look = look_at_thread(thread);
+        struct look look = look_at_thread(thread, now_ns());
         span->arguments = decode(notes, thread, call, DECODE_RETURNED);
         span->result_text = notes->result_text = decode_result(&look, call);
     }
@@ -286,7 +276,7 @@ static void call_in_flight(void *self, struct thread *thread, const struct call 
 {
     struct targets *targets = self;
     struct thread_targets *own = of_thread(thread);
-    struct look look = look_at_thread(thread);
+    struct look look = look_at_thread(thread, now_ns());
     if (call->began_untraced)
         in_flight->slept_before_ns =
             slept_until(targets->inspector.clocks, own->mark, call->start_ns);

@@ -1,4 +1,4 @@
-/* The state of targets_observer, which past.c shares. */
+/* The state of targets_observer, which replay.c shares. */
 #pragma once
 
 #include "tracer/targets/inspector.h"
@@ -14,7 +14,7 @@ struct process_targets {
     /* Its descriptors can change with no call of a traced thread: by io_uring, or through a
      * process that shares them. */
     bool changes_unseen;
-    Hash_table *sightings; /* past.c's, or NULL */
+    ARRAY_OF(struct sighting *) sightings; /* by descriptor, for replay.c */
 };
 
 struct thread_targets {
@@ -23,7 +23,19 @@ struct thread_targets {
     struct sleep_mark mark;  /* while it is in the call that it was found in */
 };
 
-struct look look_at_thread(const struct thread *thread);
+static inline struct process_targets *of_process(const struct process *process)
+{
+    return process->observed[OBSERVER_TARGETS];
+}
+
+static inline struct thread_targets *of_thread(const struct thread *thread)
+{
+    return thread->observed[OBSERVER_TARGETS];
+}
+
+void forget_sightings(struct process_targets *process, unsigned first, unsigned last);
+
+struct look look_at_thread(const struct thread *thread, int64_t now);
 
 /* Whether the user wants a line for it. */
 bool wants_line(const struct process *process, const struct span *span);
