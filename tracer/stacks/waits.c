@@ -35,7 +35,7 @@ static const char *const idle_functions[] = {
     // clang-format on
 };
 
-static const char *const queue_functions[] = {"*pthread_cond_*wait*", "sem_*wait*"};
+static const char *const queue_functions[] = {"*pthread_cond_*wait*", "*sem_*wait*"};
 static const char *const thread_starts[] = {"start_thread", "execute_native_thread_routine"};
 
 struct verdict {
