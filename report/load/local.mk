@@ -1,4 +1,5 @@
 liblattrace_a_SOURCES += \
+	report/load/line_buffer.c report/load/line_buffer.h \
 	report/load/slice.h \
 	report/load/strace_arguments.c report/load/strace_arguments.h \
 	report/load/strace_calls.c report/load/strace_calls.h \

@@ -1,6 +1,7 @@
 #include "report/load/strace_log.h"
 
 #include "base/text.h"
+#include "report/load/line_buffer.h"
 #include "report/load/strace_calls.h"
 #include "report/load/strace_clock.h"
 #include "report/load/strace_owner.h"
@@ -33,7 +34,7 @@ struct strace_log {
     struct logged_thread *cut;
     int64_t unreadable, first_unreadable;
 
-    ARRAY_OF(char) buffer;
+    struct line_buffer buffer;
     struct {
         int64_t lines, untimed;
         size_t bytes;
@@ -60,7 +61,7 @@ void strace_log_free(struct strace_log *log)
     tasks_clear(&log->joiner.tasks);
     interpreter_clear(&log->joiner.interpreter);
     hash_free(log->unknown_calls);
-    free(log->buffer.items);
+    free(log->buffer.bytes);
     free(log);
 }
 
@@ -204,11 +205,11 @@ static void take_line(struct strace_log *log, struct slice text, struct slice ah
 
 static void take_lines(struct strace_log *log, size_t leave)
 {
-    struct slice rest = {log->buffer.items, log->buffer.items + log->buffer.count}, text;
+    struct slice rest = line_buffer_text(&log->buffer), text;
     while (slice_size(rest) > leave && take_until(&rest, '\n', &text))
-        take_line(log, text, (struct slice){rest.start, MIN(rest.end, rest.start + LOOKAHEAD)});
-    log->buffer.count = slice_size(rest);
-    memmove(log->buffer.items, rest.start, log->buffer.count);
+        take_line(log, text,
+                  (struct slice){rest.start, rest.start + MIN(slice_size(rest), LOOKAHEAD)});
+    line_buffer_keep(&log->buffer, slice_size(rest));
 }
 
 void strace_log_begin_file(struct strace_log *log, pid_t tid)
@@ -218,24 +219,14 @@ void strace_log_begin_file(struct strace_log *log, pid_t tid)
     log->cut = NULL;
 }
 
-static void append(struct strace_log *log, const char *bytes, size_t size)
-{
-    if (log->buffer.count + size + LOOKAHEAD > log->buffer.room) {
-        log->buffer.room = 2 * (log->buffer.count + size + LOOKAHEAD);
-        log->buffer.items = allocated(realloc(log->buffer.items, log->buffer.room));
-    }
-    memcpy(log->buffer.items + log->buffer.count, bytes, size);
-    log->buffer.count += size;
-}
-
 bool strace_log_feed(struct strace_log *log, const char *bytes, size_t size)
 {
-    append(log, bytes, size);
+    line_buffer_add(&log->buffer, bytes, size);
     if (memchr(bytes, '\n', size)) {
         take_lines(log, LOOKAHEAD);
-    } else if (log->buffer.count > MAX_LINE) {
+    } else if (log->buffer.size > MAX_LINE) {
         take_lines(log, 0);
-        log->buffer.count = 0; /* its end will be a line that cannot be read */
+        line_buffer_keep(&log->buffer, 0); /* its end will be a line that cannot be read */
     }
     log->file.bytes += size;
     return log->joiner.calls || log->file.bytes <= MAX_BYTES_BEFORE_A_CALL;
@@ -243,7 +234,7 @@ bool strace_log_feed(struct strace_log *log, const char *bytes, size_t size)
 
 const char *strace_log_end_file(struct strace_log *log)
 {
-    append(log, "\n", 1);
+    line_buffer_add(&log->buffer, "\n", 1);
     take_lines(log, 0);
     if (log->file.untimed && !log->joiner.calls)
         return "this strace log has no durations; record it again with strace -T";
@@ -255,27 +246,30 @@ bool strace_log_had_tids(const struct strace_log *log)
     return log->file.had_tids;
 }
 
-static void add_caveat(struct strace_log *log, char *text)
+static void tell(struct strace_log *log, enum event_kind kind, char *text)
 {
-    emit(&log->joiner.tasks.sink, &(struct event){.kind = EVENT_CAVEAT, .text = text});
+    emit(&log->joiner.tasks.sink, &(struct event){.kind = kind, .text = text});
     free(text);
 }
 
 static void add_caveats(struct strace_log *log)
 {
-    add_caveat(log, copy_text("read from a log of strace: times include strace's overhead, often "
-                              "tens of microseconds a call"));
+    tell(log, EVENT_CAVEAT,
+         copy_text("read from a log of strace: times include strace's overhead, often "
+                   "tens of microseconds a call"));
     if (!log->clock.kind)
-        add_caveat(log, copy_text("the log has no timestamps (strace -tt), so the run's length "
-                                  "counts only time in calls"));
+        tell(log, EVENT_CAVEAT,
+             copy_text("the log has no timestamps (strace -tt), so the run's length "
+                       "counts only time in calls"));
     if (log->ownership.strangers > 1)
-        add_caveat(log, copy_text("the log does not show where some threads came from, so each of "
-                                  "those counts as a process"));
+        tell(log, EVENT_CAVEAT,
+             copy_text("the log does not show where some threads came from, so each of "
+                       "those counts as a process"));
     if (log->unreadable)
-        add_caveat(log,
-                   format_text("%s line%s of the log could not be read; the first is line %s",
-                               format_count(log->unreadable).text, log->unreadable == 1 ? "" : "s",
-                               format_count(log->first_unreadable).text));
+        tell(log, EVENT_WARNING,
+             format_text("%s line%s of the log could not be read; the first is line %s",
+                         format_count(log->unreadable).text, log->unreadable == 1 ? "" : "s",
+                         format_count(log->first_unreadable).text));
 }
 
 bool strace_log_finish(struct strace_log *log)

@@ -150,6 +150,12 @@ static void damage_is_counted_and_spoils_nothing(UNUSED void **state)
     assert_true(has_caveat("2 lines of the log could not be read; the first is line 2"));
 }
 
+static void colours_and_pasted_spaces_do_not_matter(UNUSED void **state)
+{
+    load("10\u00a0 \033[1;33mread\033[0m(0, \"x\", 1)\u00a0= \033[32m1\033[m <0.000002>\n");
+    assert_int_equal(row(10, "read", NULL)->stats.bytes, 1);
+}
+
 static void a_line_may_be_longer_than_any_piece(UNUSED void **state)
 {
     AUTO_FREE char *text = format_text("7 write(1</x>, \"%*s\", 9) = 9 <0.5>\n", 1 << 20, "");
@@ -166,6 +172,7 @@ int main(void)
         cmocka_unit_test(a_handler_may_run_before_a_restart),
         cmocka_unit_test(sockets_are_named_by_peer_or_listener),
         cmocka_unit_test(damage_is_counted_and_spoils_nothing),
+        cmocka_unit_test(colours_and_pasted_spaces_do_not_matter),
         cmocka_unit_test(a_line_may_be_longer_than_any_piece),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
