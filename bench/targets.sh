@@ -3,17 +3,19 @@
 # shellcheck source=bench/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-# lseek on a file or a socket, or getpriority, which takes as long and has no target.
-cost() { # SCENARIO[+OPTION]
-    local options=()
-    [[ $1 != *+* ]] || options=("${1#*+}")
-    "$LATTRACE" -q -o /dev/null "${options[@]}" "$FIXTURES/descriptors" repeat "${1%+*}" 20000
+# lseek on a file or socket, faccessat on a path, or getpriority, which has no target.
+cost() { # SCENARIO
+    "$LATTRACE" -q -o /dev/null "${options[@]}" "$FIXTURES/descriptors" repeat "$1" 10000
+}
+
+compare() { # NOTE OPTION...
+    local kind options=("${@:2}")
+    interleave cost nothing file socket path
+    for kind in file socket path; do
+        result "$kind$1" "${median[$kind]} / ${median[nothing]}" 'x the time' '<= 1.15'
+    done
 }
 
 echo 'Targets: a traced call that has one, against one that has none'
-filter=-elseek,getpriority
-interleave cost nothing file socket nothing+$filter file+$filter
-result 'file' "${median[file]} / ${median[nothing]}" 'x the time' '<= 1.15'
-result 'socket' "${median[socket]} / ${median[nothing]}" 'x the time' '<= 1.15'
-result 'file, when the filter hides close' \
-    "${median[file+$filter]} / ${median[nothing+$filter]}" 'x the time' '<= 1.15'
+compare ''
+compare ', when the filter hides close' -e lseek,faccessat,getpriority
