@@ -16,8 +16,8 @@ enum {
     LEGEND_NAME_WIDTH = 24,
 };
 
-/* Narrower frames than this share of the whole have room for no letter until they are zoomed. */
-#define LABELLED_SHARE 0.015
+/* Narrower frames than this share of the whole have room for no word until they are zoomed. */
+#define LABELLED_SHARE 0.025
 
 struct library {
     const char *name;

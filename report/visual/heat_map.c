@@ -42,11 +42,15 @@ static void fill(struct heat_map *map, const struct series *series)
     }
 }
 
+static int64_t darkest_count(const struct heat_map *map)
+{
+    return MAX(map->fullest, SHADES);
+}
+
 /* Logarithmic, so that one slow call shows beside a million quick ones. */
 static int shade_of(const struct heat_map *map, int64_t count)
 {
-    return count == map->fullest ? SHADES - 1
-                                 : (int)(SHADES * log(count) / log(map->fullest + 1.0));
+    return (int)lround((SHADES - 1) * log(count) / log(darkest_count(map)));
 }
 
 static double offset_ns(const struct heat_map *map, size_t column)
@@ -124,7 +128,7 @@ static void write_caption(FILE *out, const struct heat_map *map)
             format_offset(offset_ns(map, 1)).text);
     for (int shade = 0; shade < SHADES; shade++)
         fprintf(out, "<i class=\"shade%d\"></i>", shade);
-    fprintf(out, " %s</span></figcaption>", format_count(map->fullest).text);
+    fprintf(out, " %s</span></figcaption>", format_count(darkest_count(map)).text);
 }
 
 void heat_map_write(FILE *out, const struct profile *profile, enum span_kind kind)

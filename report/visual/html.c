@@ -2,23 +2,17 @@
 #include "report/views/summary.h"
 #include "report/visual/flame.h"
 #include "report/visual/heat_map.h"
+#include "report/visual/html_summary.h"
 #include "report/visual/html_table.h"
 #include "report/visual/markup.h"
 #include "report/visual/stuck.h"
 #include "report/visual/visual.h"
-
-#include <time.h>
 
 enum { DEFAULT_ROWS = 100, SLOWEST_ROWS = 20 };
 
 static size_t rows_wanted(struct html_page *page)
 {
     return page->options->top ? page->options->top : DEFAULT_ROWS;
-}
-
-static enum class_filter ranked_classes(struct html_page *page)
-{
-    return page->options->rank_idle ? CLASSES_ALL : CLASSES_RANKED;
 }
 
 static void begin_section(struct html_page *page, const char *id, const char *title,
@@ -31,18 +25,6 @@ static void begin_section(struct html_page *page, const char *id, const char *ti
 static void end_section(struct html_page *page)
 {
     fputs("</section>\n", page->out);
-}
-
-/* Clears SENTENCES. */
-static void write_sentences(FILE *out, text_list sentences)
-{
-    if (sentences.count) {
-        fputs("<ul class=\"notes\">", out);
-        ARRAY_FOREACH (sentence, &sentences)
-            markup_element(out, "li", *sentence);
-        fputs("</ul>\n", out);
-    }
-    text_list_clear(&sentences);
 }
 
 /* Frees TABLE. */
@@ -62,44 +44,22 @@ static struct table *run_query(struct html_page *page, struct query query)
     return table_of_stats(page->profile, &query);
 }
 
-static void write_origin(struct html_page *page)
-{
-    const struct profile *profile = page->profile;
-    fputs("<p class=\"origin\"><b>lattrace</b>", page->out);
-    if (*profile->host)
-        markup_element(page->out, "span", profile->host);
-    time_t start = profile->start_unix_us / 1000000;
-    struct tm local;
-    char date[64];
-    if (profile->start_unix_us != UNMEASURED && localtime_r(&start, &local) &&
-        strftime(date, sizeof date, "%F %T %Z", &local))
-        markup_element(page->out, "span", date);
-    fputs("</p>\n", page->out);
-}
-
-static void write_summary(struct html_page *page, const char *headline)
-{
-    fputs("<header id=\"summary\">", page->out);
-    write_origin(page);
-    markup_element(page->out, "h1", headline);
-    AUTO_FREE char *time = summary_time(page->profile, &(struct scope){0});
-    if (time)
-        markup_element(page->out, "p class=\"time\"", time);
-    write_sentences(page->out, summary_warnings(page->profile));
-    fputs("</header>\n", page->out);
-}
-
 static void write_comparison(struct html_page *page)
 {
-    if (!page->options->baseline)
+    const struct profile *baseline = page->options->baseline;
+    if (!baseline)
         return;
     AUTO_TABLE struct table *changes =
         table_of_changes(page->profile, page->options, rows_wanted(page));
+    AUTO_TABLE struct table *run = table_of_run_changes(page->profile, baseline);
+    AUTO_FREE char *headline = summary_headline(baseline);
     begin_section(page, "baseline", "Before and after",
-                  "This run beside the baseline, largest change first.");
-    html_table(page, changes);
-    write_titled_table(page, "Whole run",
-                       table_of_run_changes(page->profile, page->options->baseline));
+                  "The baseline's figures, each beside this run's. The change is in total time.");
+    markup_element(page->out, "p class=\"baseline\"", headline);
+    html_sentences(page->out, summary_warnings(baseline));
+    if (changes->rows.count)
+        html_table(page, changes);
+    html_table(page, run);
     end_section(page);
 }
 
@@ -128,7 +88,7 @@ static void write_stats(struct html_page *page, struct stats_section section)
         return;
     begin_section(page, section.id, section.title, section.explanation);
     if (query->kind == SPAN_WAKEUP)
-        write_sentences(page->out, summary_periods(page->profile));
+        html_sentences(page->out, summary_periods(page->profile));
     html_table_of_stats(page, table, query->kind, query->classes, section.open_first);
     if (section.slowest_title) {
         heat_map_write(page->out, page->profile, query->kind);
@@ -226,7 +186,7 @@ static const struct stats_section wakeups = {
     .explanation = "How late each thread ran, past the deadline that it asked for.",
     .query = {.kind = SPAN_WAKEUP, .keys = KEY_THREAD},
     .open_first = true,
-    .slowest_title = "Latest wake-ups",
+    .slowest_title = "Worst wake-ups",
 };
 
 static void write_stacks(struct html_page *page)
@@ -238,7 +198,12 @@ static void write_stacks(struct html_page *page)
         else
             begin_section(page, "cpu", "CPU",
                           "The code that was running when threads were sampled.");
+        fputs("<div class=\"stacks\">", page->out);
         flame_write(page->out, set);
+        fputs("</div>", page->out);
+        if (set->query.kind == ROW_SAMPLE && page->profile->processes.count > 1)
+            write_titled_table(page, "By process",
+                               table_of_sampled(page->profile, rows_wanted(page)));
         write_titled_table(page, "By library",
                            table_of_code(page->profile, &set->query, true, rows_wanted(page)));
         write_titled_table(page, "By function",
@@ -278,7 +243,7 @@ void write_html(FILE *out, const struct profile *profile, const struct report_op
     struct html_page page = {.out = out, .profile = profile, .options = options};
     AUTO_FREE char *headline = summary_headline(profile);
     begin_page(out, headline);
-    write_summary(&page, headline);
+    html_summary(&page, headline);
     write_comparison(&page);
     bool stuck = has_stuck_call(profile);
     if (stuck)

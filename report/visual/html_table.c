@@ -8,7 +8,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { BREAKDOWN_ROWS = 6, UNBROKEN_WIDTH = 36 };
+enum { BREAKDOWN_ROWS = 6, UNBROKEN_WIDTH = 36, LEAST_OCTAVES = 12 };
 
 struct layout {
     struct html_page *page;
@@ -37,7 +37,8 @@ static void choose_columns(struct layout *layout)
 
 static void scale_pictures(struct layout *layout)
 {
-    layout->bar_column = table_column(layout->table, "total_ns");
+    int self = table_column(layout->table, "self_ns");
+    layout->bar_column = self >= 0 ? self : table_column(layout->table, "total_ns");
     layout->first_octave = OCTAVE_COUNT;
     ARRAY_FOREACH (row, &layout->table->rows) {
         if (layout->bar_column >= 0)
@@ -49,6 +50,8 @@ static void scale_pictures(struct layout *layout)
         }
     }
     bool has_histograms = layout->end_octave && !layout->nested;
+    layout->end_octave =
+        MIN(MAX(layout->end_octave, layout->first_octave + LEAST_OCTAVES), OCTAVE_COUNT);
     layout->histogram_after = has_histograms ? table_column(layout->table, "max_ns") : -1;
 }
 
@@ -94,7 +97,7 @@ static void begin_cell(const struct layout *layout, size_t index, const struct c
 
 static bool opens(const struct layout *layout, const struct table_row *row)
 {
-    return layout->opens_to && !row->rest;
+    return layout->opens_to && !row->rest && (row->stats.calls || row->stats.partial);
 }
 
 static bool starts_open(const struct layout *layout, const struct table_row *row)
@@ -147,13 +150,17 @@ static void write_cells(const struct layout *layout, const struct table_row *row
     }
 }
 
-static void write_errors(FILE *out, const struct stats *stats)
+static void write_outcomes(FILE *out, const struct stats *stats)
 {
     AUTO_FREE char *failures = summary_errors(stats, false), *retries = summary_errors(stats, true);
     if (failures)
         markup_element(out, "p class=\"failures\"", failures);
     if (retries)
         markup_element(out, "p class=\"retries\"", retries);
+    if (stats->partial)
+        fprintf(out,
+                "<p>%s cut by the start or end of the trace: in the total, not the histogram</p>",
+                format_count(stats->partial).text);
 }
 
 static void write_inside(const struct layout *layout, const struct table_row *row)
@@ -165,7 +172,7 @@ static void write_inside(const struct layout *layout, const struct table_row *ro
     if (description)
         markup_element(out, "p", description);
     html_histogram(out, &row->stats.histogram, row->resolution_ns);
-    write_errors(out, &row->stats);
+    write_outcomes(out, &row->stats);
     fputs("</div><div>", out);
 
     struct query query = *layout->opens_to;

@@ -11,6 +11,11 @@ struct html_page {
     unsigned marks; /* that its tables have shown */
 };
 
+static inline enum class_filter ranked_classes(const struct html_page *page)
+{
+    return page->options->rank_idle ? CLASSES_ALL : CLASSES_RANKED;
+}
+
 void html_table(struct html_page *page, const struct table *table);
 
 /* The same, for a table whose rows have scopes and sum spans of that KIND and CLASSES. Each opens

@@ -6,6 +6,7 @@ liblattrace_a_SOURCES += report/visual/visual.h report/visual/assets.c \
 	report/visual/flame.c report/visual/flame.h report/visual/folded.c \
 	report/visual/heat_map.c report/visual/heat_map.h report/visual/html.c \
 	report/visual/html_histogram.c report/visual/html_histogram.h \
+	report/visual/html_summary.c report/visual/html_summary.h \
 	report/visual/html_table.c report/visual/html_table.h \
 	report/visual/markup.c report/visual/markup.h \
 	report/visual/stack_sets.c report/visual/stack_sets.h \
@@ -30,3 +31,5 @@ EXTRA_DIST += $(VISUAL_ASSETS)
 UNIT_TESTS += tests/unit/pictures
 FIXTURES += tests/fixtures/scribe
 CLI_TESTS += tests/cli/live.test
+CLI_TESTS += tests/cli/page.test
+BENCHMARKS += bench/views.sh

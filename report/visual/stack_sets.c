@@ -25,10 +25,11 @@ stack_set_list stack_sets_new(const struct profile *profile, const struct report
         calls.query.classes = CLASSES_ALL;
         add_unless_empty(&sets, profile, calls);
     }
-    add_unless_empty(
-        &sets, profile,
-        (struct stack_set){
-            .key = "cpu", .title = "Time on a CPU", .unit = "sample", .query.kind = ROW_SAMPLE});
+    add_unless_empty(&sets, profile,
+                     (struct stack_set){.key = "cpu",
+                                        .title = "Time on a CPU, estimated from samples",
+                                        .unit = "sample",
+                                        .query.kind = ROW_SAMPLE});
     return sets;
 }
 

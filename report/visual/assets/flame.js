@@ -11,7 +11,8 @@
  * @property {number} y
  */
 
-const LABELLED_PERCENT = 1.5;
+const LABELLED_PERCENT = 2.5;
+const VISIBLE_PERCENT = 0.05;
 
 /**
  * @param {Element} element
@@ -37,8 +38,10 @@ function spans(outer, inner) {
 /**
  * @param {Frame[]} frames
  * @param {Frame} focus
+ * @returns {number} the y of the lowest frame that is now wide enough to see
  */
 function zoom(frames, focus) {
+  let lowest = focus.y;
   for (const frame of frames) {
     const above = frame.y < focus.y;
     const shown = above ? spans(frame, focus) : spans(focus, frame);
@@ -51,7 +54,9 @@ function zoom(frames, focus) {
     frame.element.setAttribute("width", `${size.toFixed(4)}%`);
     classList.toggle("caller", above);
     classList.toggle("narrow", size < LABELLED_PERCENT);
+    if (size >= VISIBLE_PERCENT) lowest = Math.max(lowest, frame.y);
   }
+  return lowest;
 }
 
 /**
@@ -101,8 +106,13 @@ function animateFlame(flame) {
   const hint = `${readout.textContent} Click a frame to zoom in, and the top one to zoom out.`;
   let resting = (readout.textContent = hint);
 
+  const frameHeight = Number(frames[0].element.getAttribute("height"));
+  /** @param {Frame} frame */
+  const show = (frame) => flame.setAttribute("height", `${zoom(frames, frame) + frameHeight}`);
+  show(frames[0]);
+
   for (const frame of frames) {
-    frame.element.addEventListener("click", () => zoom(frames, frame));
+    frame.element.addEventListener("click", () => show(frame));
     frame.element.addEventListener("pointerenter", () => {
       readout.textContent = frame.element.querySelector("title")?.textContent ?? "";
     });
