@@ -33,3 +33,4 @@ FIXTURES += tests/fixtures/scribe
 CLI_TESTS += tests/cli/live.test
 CLI_TESTS += tests/cli/page.test
 BENCHMARKS += bench/views.sh
+dist_doc_DATA += docs/views.md docs/report.png
