@@ -9,6 +9,9 @@
 
 enum { GENERATION_SIZE = 8192, SERVER_SLOTS = 256, FIRST_EPHEMERAL_PORT = 32768 };
 
+/* A new socket is about to be connected. One that has not been by now probably never will. */
+enum { EAGER_LOOK_UPS = 16 };
+#define BORROW_RETRY_NS NS_PER_MS
 #define TABLE_RETRY_NS (100 * NS_PER_MS)
 #define FLAGS_LIFETIME_NS (100 * NS_PER_MS)
 
@@ -184,7 +187,9 @@ static void look_up(const struct look *look, struct channel *channel, int descri
     if (found && settled)
         channel->recheck_ns = NEVER;
     else
-        channel->recheck_ns = look->now + (borrowed ? 0 : TABLE_RETRY_NS);
+        channel->recheck_ns = look->now + (!borrowed                              ? TABLE_RETRY_NS
+                                           : ++channel->look_ups > EAGER_LOOK_UPS ? BORROW_RETRY_NS
+                                                                                  : 0);
 }
 
 static struct channel *find_or_add(struct channels *channels, const char *link)

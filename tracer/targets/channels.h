@@ -12,9 +12,10 @@ struct channel {
     enum channel_kind kind;
     enum protocol protocol;
     char *label;
-    char *address;       /* its own, for a listener or a socket that takes datagrams */
-    bool addressed;      /* not connected: each datagram names its peer */
-    int64_t recheck_ns;  /* when to look it up again */
+    char *address;      /* its own, for a listener or a socket that takes datagrams */
+    bool addressed;     /* not connected: each datagram names its peer */
+    int64_t recheck_ns; /* when to look it up again */
+    unsigned look_ups;
     bool never_borrowed; /* and so may have more to tell */
     enum turn turn;      /* what this side last did; read it with channel_turn */
     int64_t turn_ns;     /* and when; 0 if before the trace */

@@ -9,18 +9,28 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { SLOTS = 1024, NAME_SIZE = 48 };
+enum { SLOTS = 1024, HANDLES = 32, READS_FOR_HANDLE = 16, NAME_SIZE = 48 };
 
 struct slot {
     pid_t tid;
     int descriptor;
     uint64_t version;
     int64_t read_ns;
+    unsigned reads;
     char *link;
+};
+
+/* A link that is read again and again is kept open, which halves the cost. It goes on showing
+ * whatever that number is open on. */
+struct handle {
+    pid_t tid; /* 0 if unused */
+    int descriptor;
+    int link;
 };
 
 struct links {
     struct slot slots[SLOTS];
+    struct handle handles[HANDLES];
     uint64_t changes[SLOTS]; /* by descriptor */
     uint64_t sweeping_changes;
 };
@@ -30,8 +40,17 @@ struct links *links_new(void)
     return NEW(struct links);
 }
 
+static void drop_handle(struct handle *handle)
+{
+    if (handle->tid)
+        close(handle->link);
+    handle->tid = 0;
+}
+
 void links_free(struct links *links)
 {
+    for (size_t index = 0; index < HANDLES; index++)
+        drop_handle(&links->handles[index]);
     for (size_t index = 0; index < SLOTS; index++)
         free(links->slots[index].link);
     free(links);
@@ -45,21 +64,41 @@ static void name_link(char name[NAME_SIZE], pid_t tid, int descriptor)
         snprintf(name, NAME_SIZE, "/proc/%d/fd/%d", tid, descriptor);
 }
 
+static ssize_t read_slot(struct slot *slot, struct handle *handle, char link[PATH_MAX])
+{
+    if (handle->tid == slot->tid && handle->descriptor == slot->descriptor) {
+        ssize_t length = readlinkat(handle->link, "", link, PATH_MAX);
+        if (length > 0)
+            return length;
+        drop_handle(handle);
+    }
+    char name[NAME_SIZE];
+    name_link(name, slot->tid, slot->descriptor);
+    if (++slot->reads % READS_FOR_HANDLE == 0) {
+        drop_handle(handle);
+        int opened = open(name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+        if (opened >= 0)
+            *handle = (struct handle){slot->tid, slot->descriptor, opened};
+    }
+    return readlink(name, link, PATH_MAX);
+}
+
 const char *links_read(struct links *links, pid_t tid, int descriptor, bool trust, int64_t now)
 {
-    struct slot *slot = &links->slots[((unsigned)tid * 61 + (unsigned)descriptor) % SLOTS];
+    unsigned hash = (unsigned)tid * 61 + (unsigned)descriptor;
+    struct slot *slot = &links->slots[hash % SLOTS];
     uint64_t version = links->changes[(unsigned)descriptor % SLOTS] + links->sweeping_changes;
-    if (trust && slot->tid == tid && slot->descriptor == descriptor && slot->version == version &&
+    bool is_same = slot->tid == tid && slot->descriptor == descriptor;
+    if (trust && is_same && slot->link && slot->version == version &&
         now - slot->read_ns < LINK_LIFETIME_NS)
         return slot->link;
 
-    char name[NAME_SIZE], link[PATH_MAX];
-    name_link(name, tid, descriptor);
-    ssize_t length = readlink(name, link, sizeof link);
     free(slot->link);
-    *slot = (struct slot){0};
+    *slot = (struct slot){tid, descriptor, version, now, is_same ? slot->reads : 0, NULL};
+    char link[PATH_MAX];
+    ssize_t length = read_slot(slot, &links->handles[hash % HANDLES], link);
     if (length > 0)
-        *slot = (struct slot){tid, descriptor, version, now, allocated(strndup(link, length))};
+        slot->link = allocated(strndup(link, length));
     return slot->link;
 }
 
