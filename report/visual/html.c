@@ -244,6 +244,7 @@ void write_html(FILE *out, const struct profile *profile, const struct report_op
     AUTO_FREE char *headline = summary_headline(profile);
     begin_page(out, headline);
     html_summary(&page, headline);
+    fputs("<nav><label><input type=\"checkbox\">All columns</label></nav>\n", out);
     write_comparison(&page);
     bool stuck = has_stuck_call(profile);
     if (stuck)

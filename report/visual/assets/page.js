@@ -14,20 +14,11 @@ function create(tag, properties = {}) {
   return Object.assign(document.createElement(tag), properties);
 }
 
-function addNavigation() {
-  const navigation = create("nav");
-  for (const section of document.querySelectorAll("section")) {
-    const textContent = section.querySelector("h2")?.textContent ?? "";
-    navigation.append(create("a", { href: `#${section.id}`, textContent }));
-  }
-  const checkbox = create("input", { type: "checkbox" });
-  checkbox.addEventListener("change", () => {
-    document.body.classList.toggle("all-columns", checkbox.checked);
-  });
-  const label = create("label");
-  label.append(checkbox, "All columns");
-  navigation.append(label);
-  document.getElementById("summary")?.after(navigation);
+function linkSections() {
+  const links = Array.from(document.querySelectorAll("section"), (section) =>
+    create("a", { href: `#${section.id}`, textContent: section.querySelector("h2")?.textContent }),
+  );
+  document.querySelector("nav")?.prepend(...links);
 }
 
 /**
@@ -103,7 +94,7 @@ function describeCellUnderPointer(map) {
   });
 }
 
-addNavigation();
+linkSections();
 for (const table of document.querySelectorAll("table")) {
   if (table.tBodies.length > 1) makeSortable(table);
   foldIfLong(table);
