@@ -51,6 +51,13 @@ bool futex_operation_waits(uint64_t operation)
            command == FUTEX_WAIT_REQUEUE_PI || futex_operation_locks(operation);
 }
 
+/* pthread_join's futex is not private either, but it waits on a thread's id. */
+bool futex_is_between_processes(const struct syscall_info *call, const uint64_t *arguments)
+{
+    return arguments && call->arguments[1] == ARG_FUTEX_OPERATION &&
+           !(arguments[1] & FUTEX_PRIVATE_FLAG) && (uint32_t)arguments[2] == 0;
+}
+
 bool fcntl_operation_waits(uint64_t operation)
 {
     int command = (int)operation;
@@ -140,6 +147,8 @@ static enum wait_class classify_futex(const struct syscall_info *call,
     if (evidence->error == ETIMEDOUT || evidence->finished_job ||
         is_housekeeper(evidence->thread_name))
         return WAIT_IDLE;
+    if (evidence->owes_answer && futex_is_between_processes(call, arguments))
+        return WAIT_BLOCKED;
     bool parked = evidence->unfinished || evidence->began_untraced;
     return parked && !evidence->owes_answer ? WAIT_IDLE : WAIT_UNCLEAR;
 }

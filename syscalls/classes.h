@@ -46,5 +46,7 @@ enum wait_class classify_wait(const struct syscall_info *call,
 
 /* Whether futex's second argument asks to wait, which makes its fourth a timeout. */
 bool futex_operation_waits(uint64_t operation);
+/* Whether it waits as a semaphore or condition that processes share does. ARGUMENTS may be NULL. */
+bool futex_is_between_processes(const struct syscall_info *call, const uint64_t *arguments);
 /* Whether fcntl's second argument asks to wait for a lock. */
 bool fcntl_operation_waits(uint64_t operation);

@@ -74,6 +74,7 @@ enum argument_shape {
     ARG_PATH,
     ARG_TEXT, /* a name that is not looked up as a path */
     ARG_ACCESS,
+    ARG_ACCESS_FLAGS,
     ARG_AT_FLAGS,
     ARG_OPEN_FLAGS,
     ARG_PROTECTION,

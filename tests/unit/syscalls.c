@@ -146,6 +146,7 @@ static void waits_are_classed(void **state UNUSED)
     ASSERT_CLASS(WAIT_IDLE, futex, .thread_name = "GC Thread#3");
     ASSERT_CLASS(WAIT_IDLE, futex, .unfinished = true);
     ASSERT_CLASS(WAIT_UNCLEAR, futex, .unfinished = true, .owes_answer = true);
+    ASSERT_CLASS(WAIT_BLOCKED, futex, ARGUMENTS(0, FUTEX_WAIT_BITSET, 0), .owes_answer = true);
     ASSERT_CLASS(WAIT_WORK, wait4, ARGUMENTS(0, 0, WNOHANG));
 }
 

@@ -66,6 +66,7 @@ static void arguments_follow_the_abi(void **state UNUSED)
         {ABI_X86_64, SYSCALL_mprotect, {16, 1, PROT_NONE}, "0x10, 1, PROT_NONE"},
         {ABI_X86_64, SYSCALL_futex, {16, FUTEX_WAKE_PRIVATE, 1, 9}, "0x10, FUTEX_WAKE_PRIVATE, 1"},
         {ABI_X86_64, SYSCALL_fcntl, {3, 4242, 1}, "3, 0x1092, 0x1"},
+        {ABI_X86_64, SYSCALL_faccessat2, {3, 0, X_OK, AT_EACCESS}, "3, NULL, X_OK, AT_EACCESS"},
         {ABI_X86_64, SYSCALL_kill, {UINT64_MAX, 34}, "-1, SIGRT_2"},
     };
     for (size_t index = 0; index < COUNT_OF(cases); index++) {

@@ -31,6 +31,9 @@ enum { KERNEL_O_LARGEFILE = 0100000 };
 
 static const struct name access_flags[] = {NAME(R_OK), NAME(W_OK), NAME(X_OK), {0}};
 
+static const struct name access_options[] = {
+    NAME(AT_SYMLINK_NOFOLLOW), NAME(AT_EACCESS), NAME(AT_EMPTY_PATH), {0}};
+
 static const struct name no_access[] = {NAME(F_OK), {0}};
 
 static const struct name at_flags[] = {NAME(AT_SYMLINK_NOFOLLOW), NAME(AT_REMOVEDIR),
@@ -169,6 +172,7 @@ static const struct vocabulary {
     const struct name *choices, *flags;
 } vocabularies[ARG_SHAPE_COUNT] = {
     [ARG_ACCESS] = {0, no_access, access_flags},
+    [ARG_ACCESS_FLAGS] = {0, NULL, access_options},
     [ARG_AT_FLAGS] = {0, NULL, at_flags},
     [ARG_OPEN_FLAGS] = {O_ACCMODE, open_modes, open_flags},
     [ARG_PROTECTION] = {0, no_protection, protections},

@@ -210,6 +210,39 @@ static bool was_recorded(enum argument_shape shape, int index)
                                         shape == ARG_FLAGS || shape == ARG_DESCRIPTOR));
 }
 
+static bool explains_wait(const struct decoder *decoder, int index)
+{
+    enum wait_rule rule = decoder->call->info->wait_rule;
+    switch (decoder->shapes[index]) {
+    case ARG_POINTER:
+        return rule == RULE_FUTEX && index == 0;
+    case ARG_UNSIGNED:
+    case ARG_SIZE:
+    case ARG_ADDRESS_OUT:
+    case ARG_MESSAGE:
+        return false;
+    case ARG_NUMBER:
+        return rule != RULE_POLL && rule != RULE_READ && rule != RULE_WRITE;
+    case ARG_DESCRIPTOR:
+        return rule != RULE_POLL || !decoder->notes->waited_for;
+    case ARG_HEX:
+        return rule != RULE_FCNTL;
+    case ARG_TIMEOUT_MS:
+        return (int)decoder->values[index] >= 0;
+    case ARG_TIMESPEC:
+    case ARG_TIMESPEC64:
+    case ARG_TIMEVAL:
+        return decoder->notes->has_timeout && !decoder->notes->timeout.absolute;
+    case ARG_FLAGS:
+    case ARG_MESSAGE_FLAGS:
+    case ARG_SOCKET_FLAGS:
+    case ARG_ADDRESS:
+        return decoder->values[index] != 0;
+    default:
+        return true;
+    }
+}
+
 char *decode_arguments(const struct notes *notes, pid_t tid, const struct call *call,
                        enum decoding decoding)
 {
@@ -223,9 +256,16 @@ char *decode_arguments(const struct notes *notes, pid_t tid, const struct call *
     memcpy(decoder.shapes, call->info->arguments, sizeof decoder.shapes);
     unpack_arguments(call, decoder.values);
     refine_shapes(&decoder);
+    const char *separator = "";
+    if (decoding == DECODE_IN_FLIGHT && call->info->wait_rule == RULE_POLL && notes->waited_for) {
+        fputs(notes->waited_for, decoder.out);
+        separator = "; ";
+    }
     for (int index = 0; index < SYSCALL_MAX_ARGUMENTS && decoder.shapes[index]; index++) {
-        if (index)
-            fputs(", ", decoder.out);
+        if (decoding == DECODE_IN_FLIGHT && !explains_wait(&decoder, index))
+            continue;
+        fputs(separator, decoder.out);
+        separator = ", ";
         if (decoding == DECODE_PAST && !was_recorded(decoder.shapes[index], index))
             fputc('?', decoder.out);
         else

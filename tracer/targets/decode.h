@@ -7,7 +7,7 @@
 enum decoding {
     DECODE_RETURNED, /* the thread is stopped after the call */
     DECODE_UNFINISHED,
-    DECODE_IN_FLIGHT, /* also, a descriptor is its label alone, so that like calls read alike */
+    DECODE_IN_FLIGHT, /* only what says what it waits for, and descriptors by label alone */
     DECODE_PAST,      /* as replay.h has it: its memory has moved on, and is not read */
 };
 

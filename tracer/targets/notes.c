@@ -153,7 +153,7 @@ void notes_gather(struct notes *notes, const struct look *look, const struct cal
 }
 
 /* "pool-1-thread-12" is one of "threads pool-*-thread-*". */
-static char *name_thread_group(const char *name)
+static char *name_thread_group(const char *prefix, const char *name)
 {
     char group[TASK_NAME_SIZE] = "", *end = group;
     for (size_t index = 0; index < TASK_NAME_SIZE - 1 && name[index]; index++) {
@@ -162,7 +162,7 @@ static char *name_thread_group(const char *name)
         else if (!index || !isdigit((unsigned char)name[index - 1]))
             *end++ = '*';
     }
-    return format_text("threads %s", group);
+    return format_text("%s %s", prefix, group);
 }
 
 enum wait_class notes_judge(struct notes *notes, const struct call *call, const char *thread_name,
@@ -173,7 +173,9 @@ enum wait_class notes_judge(struct notes *notes, const struct call *call, const 
     notes->evidence.began_untraced = call->began_untraced;
     enum wait_class class = classify_wait(call->info, &notes->evidence);
     if (call->info->wait_rule == RULE_FUTEX && class != WAIT_WORK && !notes->waited_for)
-        notes->waited_for = name_thread_group(thread_name);
+        notes->waited_for = name_thread_group(
+            futex_is_between_processes(call->info, call->arguments) ? "shared futex of" : "threads",
+            thread_name);
     *target = notes->waited_for ?: places_target(&notes->places);
     return class;
 }
