@@ -45,6 +45,7 @@ include report/load/local.mk
 include report/visual/local.mk
 include cli/local.mk
 include tests/local.mk
+include tests/fuzz/local.mk
 include tests/vm/local.mk
 include bench/local.mk
 include packaging/local.mk

@@ -26,6 +26,7 @@ build-aarch64: build/source.stamp
 	$(MKDIR_P) build/aarch64; cd build/aarch64; \
 	test -e Makefile || ../source/configure --quiet --host=aarch64-linux-gnu AR=ar RANLIB=ranlib \
 	    CC="clang --target=aarch64-linux-gnu --sysroot=$$sysroot -fuse-ld=lld -Qunused-arguments" \
+	    LDFLAGS=-Wl,--allow-shlib-undefined \
 	    PKG_CONFIG="env PKG_CONFIG_SYSROOT_DIR=$$sysroot pkg-config" \
 	    PKG_CONFIG_LIBDIR="$$sysroot/usr/lib/aarch64-linux-gnu/pkgconfig:$$sysroot/usr/share/pkgconfig"
 	@$(MAKE) --silent -C build/aarch64 test-programs \
