@@ -251,6 +251,11 @@ void outputs_write_final(struct outputs *outputs, const struct profile *total)
 {
     outputs->finished = true;
     ARRAY_FOREACH (output, &outputs->list) {
+        bool needs_stacks = output->format == FORMAT_FOLDED || output->format == FORMAT_SVG;
+        if (needs_stacks && !profile_has(total, ROW_STACK) && !profile_has(total, ROW_SAMPLE))
+            console_error(&outputs->console,
+                          "no stacks were recorded for %s; -k and --cpu record them",
+                          output->destination.name);
         if (output->takes_reports && !output->failed)
             write_report(outputs, output, total, output->had_interval ? "whole run" : NULL);
     }

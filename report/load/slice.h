@@ -46,14 +46,16 @@ static inline const char *slice_find(struct slice text, const char *word)
 static inline bool take_prefix(struct slice *text, const char *prefix)
 {
     bool found = slice_starts(*text, prefix);
-    text->start += found ? strlen(prefix) : 0;
+    if (found)
+        text->start += strlen(prefix);
     return found;
 }
 
 static inline bool drop_suffix(struct slice *text, const char *suffix)
 {
     bool found = slice_ends(*text, suffix);
-    text->end -= found ? strlen(suffix) : 0;
+    if (found)
+        text->end -= strlen(suffix);
     return found;
 }
 

@@ -50,7 +50,7 @@ struct slice take_argument(struct slice *text)
             depth -= depth > 0;
     }
     struct slice argument = {text->start, at};
-    text->start = at + (at < end);
+    text->start = at < end ? at + 1 : end;
     return argument;
 }
 
