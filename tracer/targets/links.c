@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "tracer/proc/proc.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -124,7 +125,9 @@ bool descriptor_stat(pid_t tid, int descriptor, mode_t *mode, uint64_t *inode)
     char name[NAME_SIZE];
     struct statx status;
     name_link(name, tid, descriptor);
-    if (statx(AT_FDCWD, name, AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &status) != 0)
+    if (statx(AT_FDCWD, name, AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &status) != 0 &&
+        /* Before Linux 4.11 the C library stands in, and takes no such flag. */
+        (errno != EINVAL || statx(AT_FDCWD, name, 0, STATX_TYPE | STATX_INO, &status) != 0))
         return false;
     *mode = status.stx_mode;
     *inode = status.stx_ino;

@@ -31,7 +31,7 @@ void links_forget_all(struct links *links);
 /* The number in "socket:[N]" or "pipe:[N]", else 0. */
 uint64_t link_inode(const char *link);
 
-/* The mode and inode behind a descriptor, without asking a remote file system. */
+/* The mode and inode behind a descriptor, without asking a remote file system if possible. */
 bool descriptor_stat(pid_t tid, int descriptor, mode_t *mode, uint64_t *inode);
 /* Its fdinfo file, for the caller to free. */
 char *descriptor_info(pid_t tid, int descriptor);
