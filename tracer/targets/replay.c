@@ -162,28 +162,28 @@ void targets_replay_call(struct thread *thread, const struct call *call, struct 
     }
 }
 
-void targets_replay_in_flight(struct thread *thread, const struct call *recorded,
+void targets_replay_in_flight(struct thread *thread, const struct call *call,
                               struct in_flight *in_flight, const struct hindsight *hindsight)
 {
     struct inspector *inspector = &of_process(thread->process)->targets->inspector;
     struct thread_targets *own = of_thread(thread);
     struct look look = look_back(thread, now_ns());
-    struct call call = *recorded;
+    struct call whole = *call;
     struct proc_syscall asleep;
-    bool is_there = proc_syscall(look.tid, &asleep) && asleep.arguments[0] == call.arguments[0] &&
-                    proc_identify_call(look.tid, call.abi, &asleep) == call.info;
+    bool is_there = proc_syscall(look.tid, &asleep) && asleep.arguments[0] == call->arguments[0] &&
+                    proc_identify_call(look.tid, call->abi, &asleep) == call->info;
     if (is_there)
-        memcpy(call.arguments, asleep.arguments, sizeof call.arguments);
-    if (call.began_untraced)
-        in_flight->slept_before_ns = slept_until(inspector->clocks, own->mark, call.start_ns);
+        memcpy(whole.arguments, asleep.arguments, sizeof whole.arguments);
+    if (call->began_untraced)
+        in_flight->slept_before_ns = slept_until(inspector->clocks, own->mark, call->start_ns);
 
     struct notes *notes = keep_notes(thread, notes_new(&own->notes));
     if (is_there)
-        notes_capture(notes, &look, &call);
-    if (is_there && (call.info->arguments[0] != ARG_DESCRIPTOR ||
-                     !hindsight->rebound(hindsight->context, (int)call.arguments[0])))
-        inspect_in_flight(inspector, notes, &look, &call, thread->identity.name, in_flight);
+        notes_capture(notes, &look, &whole);
+    if (is_there && (call->info->arguments[0] != ARG_DESCRIPTOR ||
+                     !hindsight->rebound(hindsight->context, (int)call->arguments[0])))
+        inspect_in_flight(inspector, notes, &look, &whole, thread->identity.name, in_flight);
     else
         in_flight->wait_class = classify_wait(
-            call.info, &(struct wait_evidence){.arguments = call.arguments, .unfinished = true});
+            call->info, &(struct wait_evidence){.arguments = call->arguments, .unfinished = true});
 }
