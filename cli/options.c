@@ -203,6 +203,25 @@ static bool times_calls(const bool *given)
            given[KEY_INLINE];
 }
 
+enum format output_format(const struct options *options, const char *name)
+{
+    return options->format_forced || !name ? options->format : format_by_path(name);
+}
+
+bool format_needs_stacks(enum format format)
+{
+    return format == FORMAT_FOLDED || format == FORMAT_SVG;
+}
+
+/* A flame graph would be empty without them. */
+static bool implies_stacks(const struct options *options)
+{
+    bool needed = format_needs_stacks(options->format);
+    for (size_t i = 0; i < options->outputs.count; i++)
+        needed |= format_needs_stacks(output_format(options, options->outputs.items[i]));
+    return needed && options->calls && !options->given[KEY_CPU] && !options->given[KEY_INLINE];
+}
+
 static void fill_trace_options(struct options *options)
 {
     const bool *given = options->given;
@@ -219,7 +238,7 @@ static void fill_trace_options(struct options *options)
     trace->no_seccomp = given[KEY_NO_SECCOMP];
     trace->in_process = given[KEY_INLINE];
     trace->log_calls = given['C'] || given[KEY_SLOW];
-    trace->stacks = given['k'];
+    trace->stacks = given['k'] || implies_stacks(options);
     trace->faults = given[KEY_FAULTS];
     trace->wakeups = given[KEY_WAKEUPS];
 }

@@ -47,3 +47,7 @@ struct options {
 /* False if the command line is wrong, which it has then said. Free OPTIONS either way. */
 bool options_parse(struct options *options, int argc, char **argv);
 void options_free(struct options *options);
+
+/* The format of the output NAME, which is NULL for the default one. */
+enum format output_format(const struct options *options, const char *name);
+bool format_needs_stacks(enum format format);

@@ -44,7 +44,7 @@ static bool add_output(struct outputs *outputs, const char *name)
 {
     const struct options *options = outputs->options;
     struct output output = {.takes_reports = true};
-    output.format = options->format_forced || !name ? options->format : format_by_path(name);
+    output.format = output_format(options, name);
     output.takes_lines =
         options->recording.lines && (output.format == FORMAT_TEXT || options->line_style.json);
 
@@ -156,7 +156,7 @@ static bool is_stuck(const struct output *output)
 
 static void deliver(struct outputs *outputs, struct output *output, char *bytes, size_t size)
 {
-    if (output->destination.stream && output->destination.descriptor < 0)
+    if (is_on_terminal(output))
         console_clear_status(&outputs->console);
     destination_write(&output->destination, bytes, size);
 }
@@ -250,11 +250,11 @@ void outputs_write_interval(struct outputs *outputs, const struct profile *inter
 void outputs_write_final(struct outputs *outputs, const struct profile *total)
 {
     outputs->finished = true;
+    bool has_stacks = profile_has(total, ROW_STACK) || profile_has(total, ROW_SAMPLE);
     ARRAY_FOREACH (output, &outputs->list) {
-        bool needs_stacks = output->format == FORMAT_FOLDED || output->format == FORMAT_SVG;
-        if (needs_stacks && !profile_has(total, ROW_STACK) && !profile_has(total, ROW_SAMPLE))
+        if (format_needs_stacks(output->format) && !has_stacks)
             console_error(&outputs->console,
-                          "no stacks were recorded for %s; -k and --cpu record them",
+                          "%s is empty, as the run has no stacks; -k and --cpu record them",
                           output->destination.name);
         if (output->takes_reports && !output->failed)
             write_report(outputs, output, total, output->had_interval ? "whole run" : NULL);

@@ -9,6 +9,11 @@ struct slice {
     const char *start, *end;
 };
 
+static inline struct slice slice_of(const char *string)
+{
+    return (struct slice){string, string + strlen(string)};
+}
+
 static inline size_t slice_size(struct slice text)
 {
     return text.end - text.start;

@@ -4,7 +4,6 @@
 
 #include <fcntl.h>
 #include <linux/futex.h>
-#include <stdio.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -152,19 +151,15 @@ static bool may_show(enum argument_shape shape, struct slice argument)
 
 char *arguments_without_data(const struct syscall_info *call, struct slice text)
 {
-    char *result;
-    size_t size;
-    FILE *out = allocated(open_memstream(&result, &size));
+    size_t size = slice_size(text) + SYSCALL_MAX_ARGUMENTS * sizeof ", ...";
+    char *result = allocated(calloc(1, size));
     for (int i = 0; i < SYSCALL_MAX_ARGUMENTS; i++) {
         struct slice argument = take_argument(&text);
         if (!slice_size(argument))
             break;
-        fputs(i ? ", " : "", out);
-        if (may_show(call->arguments[i], argument))
-            fwrite(argument.start, 1, slice_size(argument), out);
-        else
-            fputs("...", out);
+        append_unescaped(result, size, slice_of(i ? ", " : ""));
+        append_unescaped(result, size,
+                         may_show(call->arguments[i], argument) ? argument : slice_of("..."));
     }
-    fclose(out);
     return result;
 }

@@ -127,13 +127,12 @@ void tasks_name_thread(struct logged_tasks *tasks, struct logged_thread *thread,
 
 static void read_title(struct slice words, char title[TITLE_SIZE])
 {
-    static const char space[] = " ";
     *title = '\0';
     if (!take_prefix(&words, "["))
         return;
     while (slice_size(words)) {
         if (*title)
-            append_unescaped(title, TITLE_SIZE, (struct slice){space, space + 1});
+            append_unescaped(title, TITLE_SIZE, slice_of(" "));
         append_unescaped(title, TITLE_SIZE, quoted_text(take_argument(&words)));
     }
 }
