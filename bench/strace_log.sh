@@ -4,10 +4,8 @@
 . "$(dirname "$0")/lib.sh"
 
 # Repeats a real log until it has 100 MB.
-make_log() { # NAME OPTION...
-    "$STRACE" -f -T "${@:2}" -o sample sh -c \
-        "tar -cf - -C '$SOURCE_DIR' base cli report tracer | cat; '$FIXTURES/errand' family" \
-        >/dev/null 2>&1
+make_log() { # NAME STRACE-ARGUMENT...
+    "$STRACE" -f -T -o sample "${@:2}" >/dev/null 2>&1
     local copies=$((100000000 / $(stat -c %s sample) + 1))
     while ((copies--)); do
         cat sample
@@ -19,9 +17,11 @@ load_seconds() {
 }
 
 echo 'Loading logs of strace'
-make_log short
-make_log detailed -ttt -yy
-interleave load_seconds short detailed
-for kind in short detailed; do
-    result "$kind lines" "$(stat -c %s "$kind.log") / 1e6 / ${median[$kind]}" MB/s '>= 100'
+archive=(sh -c "tar -cf - -C '$SOURCE_DIR' base cli report tracer | cat")
+make_log terse "${archive[@]}"
+make_log detailed -ttt -yy "${archive[@]}"
+make_log forking -ttt -yy sh -c 'seq 100 | xargs -P 4 -n 1 env true'
+interleave load_seconds terse detailed forking
+for kind in terse detailed forking; do
+    result "$kind log" "$(stat -c %s "$kind.log") / 1e6 / ${median[$kind]}" MB/s '>= 100'
 done
