@@ -63,8 +63,11 @@ static void process_started(void *self, struct process *process, const struct or
     struct targets *targets = self;
     struct process_targets *own = process->observed[OBSERVER_TARGETS] = NEW(struct process_targets);
     own->targets = targets;
-    own->changes_unseen = origin->kind == ORIGIN_ATTACHED ? shares_with_relative(&process->identity)
-                                                          : origin->shares_descriptors;
+    own->changes_unseen = origin->shares_descriptors;
+    if (origin->kind == ORIGIN_ATTACHED) {
+        own->changes_unseen = shares_with_relative(&process->identity);
+        own->may_share = !share_descriptors(process->identity.pid, process->identity.pid);
+    }
     inspector_add_process(&targets->inspector, process->identity.pid);
 }
 
@@ -111,7 +114,7 @@ struct look look_at_thread(const struct thread *thread, int64_t now)
     const struct process_targets *own = of_process(process);
     struct look look =
         inspector_look(&own->targets->inspector, process->identity.pid, thread->identity.tid, now);
-    look.sees_changes = process->sees_every_call && !own->changes_unseen;
+    look.sees_changes = process->sees_every_call && !own->changes_unseen && !own->may_share;
     look.turns_seen_since = process->sees_every_call || own->targets->selects_both_ways
                                 ? process->unbroken_since_ns
                                 : NEVER;

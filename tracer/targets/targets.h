@@ -14,6 +14,7 @@ struct process_targets {
     /* Its descriptors can change with no call of a traced thread: by io_uring, or through a
      * process that shares them. */
     bool changes_unseen;
+    bool may_share;                        /* the kernel would not say whether it did at attach */
     ARRAY_OF(struct sighting *) sightings; /* by descriptor, for replay.c */
 };
 
