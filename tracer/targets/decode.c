@@ -187,7 +187,10 @@ static void print_argument(const struct decoder *decoder, int index)
         fprintf(out, "%#o", (unsigned short)value);
         break;
     case ARG_TIMEOUT_MS:
-        fprintf(out, (int)value > 0 ? "%dms" : "%d", (int)value);
+        if ((int)value > 0)
+            fputs(format_duration((int)value * NS_PER_MS).text, out);
+        else
+            fprintf(out, "%d", (int)value);
         break;
     case ARG_DESCRIPTOR:
     case ARG_DIRECTORY:

@@ -16,4 +16,4 @@ FIXTURES += tests/fixtures/descriptors tests/fixtures/waits
 CLI_TESTS += tests/cli/daemons.test tests/cli/targets.test tests/cli/waits.test
 BENCHMARKS += bench/targets.sh
 UNIT_TESTS += tests/unit/targets
-dist_doc_DATA += docs/targets.md
+dist_doc_DATA += docs/recipes.md docs/targets.md
