@@ -81,13 +81,13 @@ static enum wait_class classify_read(const struct syscall_info *call,
         return WAIT_WORK;
     switch (evidence->channel) {
     case CHANNEL_EVENTS:
+    case CHANNEL_LISTENER:
         return WAIT_IDLE;
     case CHANNEL_PIPE:
         return evidence->other_end_traced ? WAIT_IDLE : WAIT_UNCLEAR;
     case CHANNEL_OUTBOUND:
         return evidence->wrote_last ? WAIT_BLOCKED : WAIT_UNCLEAR;
     case CHANNEL_ACCEPTED:
-    case CHANNEL_LISTENER:
         return evidence->wrote_last ? WAIT_IDLE : WAIT_UNCLEAR;
     default:
         return WAIT_UNCLEAR;

@@ -162,9 +162,12 @@ static void adopt_facts(const struct look *look, struct channel *channel,
     if (!facts->listening && !facts->datagrams)
         return;
     free(channel->address);
-    channel->address = address_text(&facts->local);
+    bool is_bound = facts->protocol != PROTOCOL_UDP || address_port(&facts->local);
+    channel->address = is_bound ? address_text(&facts->local) : NULL;
     if (facts->listening && channel->address)
         relabel(channel, CHANNEL_LISTENER, format_text("listener %s", channel->address));
+    else if (channel->address)
+        relabel(channel, CHANNEL_SOCKET, format_text("%s on %s", channel->label, channel->address));
 }
 
 static void look_up(const struct look *look, struct channel *channel, int descriptor)

@@ -126,10 +126,11 @@ static void gather_on_read(struct notes *notes, const struct look *look, const s
     if (!evidence->nonblocking)
         evidence->nonblocking = channel_is_nonblocking(look, channel, place->descriptor);
     evidence->other_end_traced |= channel->traced_writer;
+    evidence->wrote_last = channel_turn(look, channel) == TURN_WROTE;
     /* A server found waiting for its client, or for any datagram, has nothing else to do. */
-    evidence->wrote_last =
-        channel_turn(look, channel) == TURN_WROTE ||
-        (channel->kind == CHANNEL_ACCEPTED && (call->began_untraced || channel->addressed));
+    if ((channel->kind == CHANNEL_ACCEPTED && call->began_untraced) ||
+        (channel->addressed && channel->address && channel->kind != CHANNEL_OUTBOUND))
+        evidence->channel = CHANNEL_LISTENER;
 }
 
 void notes_gather(struct notes *notes, const struct look *look, const struct call *call,
