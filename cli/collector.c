@@ -29,6 +29,14 @@ void collect(struct collector *collector, int64_t end_ns)
     profile_free(news);
 }
 
+void collect_if_needed(struct collector *collector, int64_t end_ns)
+{
+    if (recorder_is_filling(collector->recorder))
+        collect(collector, end_ns);
+    else
+        outputs_write_lines(collector->outputs, collector->recorder, false);
+}
+
 void collect_last(struct collector *collector, int64_t end_ns)
 {
     outputs_write_lines(collector->outputs, collector->recorder, true);

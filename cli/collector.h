@@ -16,5 +16,8 @@ void collector_free(struct collector *collector);
 
 /* Also passes on warnings and call lines. END_NS is on the spans' clock. */
 void collect(struct collector *collector, int64_t end_ns);
-/* Likewise, and leaves no line behind. */
+/* Passes on call lines, but leaves the rest until the recorder asks: frames are named when they
+ * are collected, and a JIT may write their names only as it exits. */
+void collect_if_needed(struct collector *collector, int64_t end_ns);
+/* Like collect, and leaves no line behind. */
 void collect_last(struct collector *collector, int64_t end_ns);

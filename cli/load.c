@@ -123,8 +123,7 @@ static bool keep_up(struct loader *loader)
     bool has_lines = loader->options->recording.lines && !loader->is_baseline;
     if (has_lines && !outputs_wait(loader->outputs, -1))
         return false;
-    if (has_lines || recorder_is_filling(loader->collector.recorder))
-        collect(&loader->collector, strace_log_time(loader->log));
+    collect_if_needed(&loader->collector, strace_log_time(loader->log));
     return true;
 }
 

@@ -8,7 +8,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define COLLECT_PERIOD_NS (250 * NS_PER_MS)
 #define LINE_PERIOD_NS (50 * NS_PER_MS)
 #define SCREEN_PERIOD_NS NS_PER_S
 
@@ -120,9 +119,12 @@ static void keep_time(struct session *session, struct progress *progress)
     }
     bool interval_due = timer_fires(&progress->interval, now);
     bool screen_due = timer_fires(&progress->screen, now);
-    if (interval_due || (screen_due && session->live))
+    if (interval_due || (screen_due && session->live)) {
         tracer_flush(session->tracer);
-    collect(&session->collector, now_ns());
+        collect(&session->collector, now_ns());
+    } else {
+        collect_if_needed(&session->collector, now);
+    }
 
     if (interval_due)
         report_interval(session, now);
@@ -217,9 +219,8 @@ static struct progress begin(struct session *session)
 
 static int64_t next_deadline(const struct session *session, const struct progress *progress)
 {
-    int64_t collect_ns =
-        now_ns() + (session->options->recording.lines ? LINE_PERIOD_NS : COLLECT_PERIOD_NS);
-    return MIN(MIN(progress->end_ns, collect_ns),
+    int64_t lines_ns = session->options->recording.lines ? now_ns() + LINE_PERIOD_NS : NEVER;
+    return MIN(MIN(progress->end_ns, lines_ns),
                MIN(progress->interval.due_ns, progress->screen.due_ns));
 }
 
