@@ -6,8 +6,11 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <term.h>
 #include <termios.h>
 #include <unistd.h>
+
+#undef lines /* term.h has a macro for each capability */
 
 enum { ESCAPE = 27, ESCAPE_WAIT_MS = 25, ACCENT_PAIR = 1 };
 
@@ -57,19 +60,33 @@ static void do_nothing(UNUSED int signal)
 {
 }
 
+/* A server often lacks the entry for the terminal that ssh came from. Returns NULL and sets *CURE
+ * if there is none that can place the cursor. */
+static const char *drawable_type(FILE *file, const char **cure)
+{
+    const char *const types[] = {getenv("TERM"), "xterm", "vt100"};
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        int status;
+        if (!types[i] || setupterm(types[i], fileno(file), &status) != OK)
+            continue;
+        bool places_cursor = *capability("cup");
+        del_curterm(cur_term);
+        *cure = "set TERM";
+        return places_cursor ? types[i] : NULL;
+    }
+    *cure = "install ncurses-base, set TERMINFO";
+    return NULL;
+}
+
 /* ncurses takes over these signals unless it finds them handled. */
-static SCREEN *start_curses(FILE *file)
+static SCREEN *start_curses(FILE *file, const char *type)
 {
     static const int callers[] = {SIGINT, SIGTERM, SIGTSTP, SIGWINCH};
     struct sigaction saved[COUNT_OF(callers)];
     for (size_t i = 0; i < COUNT_OF(callers); i++)
         sigaction(callers[i], &(struct sigaction){.sa_handler = do_nothing}, &saved[i]);
 
-    /* A server often lacks the entry for the terminal that ssh came from. */
-    const char *const types[] = {NULL, "xterm", "vt100"};
-    SCREEN *curses = NULL;
-    for (size_t i = 0; !curses && i < COUNT_OF(types); i++)
-        curses = newterm(types[i], file, file);
+    SCREEN *curses = newterm(type, file, file);
 
     for (size_t i = 0; i < COUNT_OF(callers); i++)
         sigaction(callers[i], &saved[i], NULL);
@@ -86,7 +103,6 @@ static void configure_curses(void)
     cbreak();
     noecho();
     nodelay(stdscr, TRUE);
-    keypad(stdscr, TRUE);
     set_escdelay(ESCAPE_WAIT_MS);
     typeahead(-1);
     curs_set(0);
@@ -102,19 +118,17 @@ struct terminal *terminal_open(char **error)
         *error = copy_text("--live needs a terminal: use ssh -t, or --every 1s in its place");
         return NULL;
     }
-    struct terminal *terminal = NEW(struct terminal);
-    terminal->file = file;
     setlocale(LC_CTYPE, "");
-    terminal->curses = start_curses(file);
-    if (!terminal->curses || !*capability("cup")) {
-        const char *type = getenv("TERM");
+    const char *cure, *type = drawable_type(file, &cure);
+    SCREEN *curses = type ? start_curses(file, type) : NULL;
+    if (!curses) {
         *error = format_text("--live cannot draw on a terminal of type '%s': %s, or use --every 1s",
-                             type ? type : "",
-                             terminal->curses ? "set TERM" : "install ncurses-base, set TERMINFO");
-        terminal->shown = terminal->curses;
-        terminal_close(terminal);
+                             getenv("TERM") ?: "", cure);
+        fclose(file);
         return NULL;
     }
+    struct terminal *terminal = NEW(struct terminal);
+    *terminal = (struct terminal){.file = file, .curses = curses};
     configure_curses();
     endwin();
     return terminal;
@@ -123,8 +137,7 @@ struct terminal *terminal_open(char **error)
 void terminal_close(struct terminal *terminal)
 {
     terminal_suspend(terminal);
-    if (terminal->curses)
-        delscreen(terminal->curses);
+    delscreen(terminal->curses);
     fclose(terminal->file);
     free(terminal);
 }
@@ -149,6 +162,7 @@ void terminal_resume(struct terminal *terminal)
     }
     /* After a SIGSTOP the shell has had the terminal, though the view was never suspended. */
     reset_prog_mode();
+    keypad(stdscr, TRUE);
     clearok(curscr, TRUE);
 }
 
