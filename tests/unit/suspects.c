@@ -42,6 +42,7 @@ static void assert_suspects(int cpu, int64_t throttled_ns, const char *expected)
     char text[TEXT_SIZE] = "";
     struct late_wakeup wakeup = {
         .span.duration_ns = 12 * NS_PER_MS,
+        .has_detail = true,
         .detail = {.cpu = cpu, .timer_wait_ns = 12 * NS_PER_MS},
         .cgroup = "/job",
     };

@@ -141,9 +141,14 @@ static void learn_tracer(pid_t tracing_thread, struct target_facts *target)
         memcpy(target->tracer_name, stat.name, sizeof target->tracer_name);
 }
 
-/* The files of a process that is not dumpable pass to root. */
-static bool owns_its_proc_files(pid_t pid, uid_t user)
+/* The files of a process that is not dumpable pass to root. If they were root's anyway, it shows
+ * only in their being closed to all but CAP_SYS_PTRACE. */
+static bool is_dumpable(pid_t pid, uid_t user)
 {
+    if (user == 0) {
+        AUTO_FREE char *executable = proc_link(pid, "exe");
+        return executable != NULL;
+    }
     AUTO_FREE char *path = format_text("/proc/%d/status", pid);
     struct stat file;
     return stat(path, &file) != 0 || file.st_uid == user;
@@ -171,7 +176,7 @@ struct target_facts learn_target_facts(const struct host_facts *host, pid_t pid)
     target.kernel_thread = stat.kernel_thread;
     target.zombie = stat.state == 'Z' || stat.state == 'X';
     target.parent = status.ppid;
-    target.dumpable = owns_its_proc_files(pid, status.effective_uid);
+    target.dumpable = is_dumpable(pid, status.effective_uid);
     target.in_other_user_namespace = has_other_user_map(pid);
     learn_credentials(host, text, &status, &target);
     if (status.tracer)

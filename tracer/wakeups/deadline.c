@@ -96,7 +96,7 @@ struct clock_offsets read_clock_offsets(pid_t pid)
     };
 }
 
-int64_t timeout_deadline(const struct call *call, const struct timeout *timeout,
+int64_t timeout_deadline(const struct timeout *timeout, int64_t start_ns,
                          const struct clock_offsets *offsets)
 {
     int64_t offset = 0;
@@ -116,7 +116,7 @@ int64_t timeout_deadline(const struct call *call, const struct timeout *timeout,
         return UNMEASURED;
     }
     if (!timeout->absolute)
-        return call->began_untraced || timeout->ns == 0 ? UNMEASURED : call->start_ns + timeout->ns;
+        return start_ns == UNMEASURED ? UNMEASURED : start_ns + timeout->ns;
     if (timeout->clock != CLOCK_MONOTONIC)
         offset += lead_over_monotonic(timeout->clock);
     return timeout->ns > offset ? timeout->ns - offset : UNMEASURED;

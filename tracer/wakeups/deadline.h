@@ -30,6 +30,7 @@ struct clock_offsets {
 
 struct clock_offsets read_clock_offsets(pid_t pid);
 
-/* When TIMEOUT, given to CALL, ran out by CLOCK_MONOTONIC. UNMEASURED if that cannot be known. */
-int64_t timeout_deadline(const struct call *call, const struct timeout *timeout,
+/* When TIMEOUT runs out by CLOCK_MONOTONIC, in a call that began at START_NS. UNMEASURED if that
+ * cannot be known. */
+int64_t timeout_deadline(const struct timeout *timeout, int64_t start_ns,
                          const struct clock_offsets *offsets);

@@ -1,6 +1,6 @@
 #include "tracer/wakeups/suspects.h"
 
-#include "base/clock.h"
+#include "base/text.h"
 
 #include <sched.h>
 #include <stdio.h>
@@ -190,7 +190,8 @@ static suspect_list find_suspects(const struct late_wakeup *wakeup, const struct
     suspect_list suspects = {0};
     bool waited_for_cpu = matters(wakeup, wakeup->detail.cpu_wait_ns);
     if (wakeup->overdue_ns > 0)
-        add_seen(&suspects, format_text("the deadline had passed %s before it asked to wait",
+        add_seen(&suspects, format_text("it asked to wait %s after the deadline: it was busy, "
+                                        "or held in a stop by lattrace",
                                         format_duration(wakeup->overdue_ns).text));
     if (evidence->throttled_ns > 0 && matters(wakeup, evidence->throttled_ns))
         add_inferred(&suspects,
@@ -217,7 +218,7 @@ void deliver_wakeup(const struct event_sink *sink, struct late_wakeup *wakeup,
     detail.suspects = suspects.items;
     detail.suspect_count = suspects.count;
     struct span span = wakeup->span;
-    span.wakeup = &detail;
+    span.wakeup = wakeup->has_detail ? &detail : NULL;
     emit(sink, &(struct event){.kind = EVENT_SPAN,
                                .process = &wakeup->process,
                                .thread = &wakeup->thread,

@@ -1,15 +1,19 @@
 /* Says what may have made a thread late. */
 #pragma once
 
-#include "base/text.h"
+#include "base/clock.h"
 #include "tracer/proc/proc.h"
 #include "tracer/wakeups/census.h"
+
+/* Suspects are sought for wake-ups this late. */
+#define SUSPICIOUS_NS (200 * NS_PER_US)
 
 /* A wake-up that stands on its own, after the thread has run on or gone. */
 struct late_wakeup {
     struct process_identity process;
     struct thread_identity thread;
     struct span span;
+    bool has_detail;             /* else nothing below is known */
     struct wakeup_detail detail; /* less its policy and suspects */
     struct proc_stat stat;       /* of the thread as it woke */
     int64_t polling_slack_ns;
