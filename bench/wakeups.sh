@@ -38,7 +38,7 @@ if ! chrt --fifo 1 true 2>/dev/null; then
     echo "  beside a hog: skipped, as real-time scheduling is refused"
     exit
 fi
-cpu=$(last_cpu)
+cpu=$(sed -n 's/^Cpus_allowed_list:.*[^0-9]//p' /proc/self/status)
 taskset -c "$cpu" chrt --fifo 50 "$LATECOMER" hog 1000 12 50 >/dev/null &
 own $!
 disown

@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <sys/prctl.h>
 
+#define RESUMING_NS (50 * NS_PER_US)
+
 static bool sets_timerfd(const struct syscall_info *call)
 {
     return call->id == SYSCALL_timerfd_settime || call->id == SYSCALL_timerfd_settime64;
@@ -51,10 +53,11 @@ bool waits_call_entered(struct thread_waits *waits, const struct call *call)
     return true;
 }
 
-/* Without perf, the engine's estimate of the start is moved by a long wait for a CPU at the end. */
+/* A longer delay after the entry stop is lateness, as the thread sees it. And without perf, the
+ * engine's estimate of the start is moved by a long wait for a CPU at the end. */
 static int64_t start_of(const struct thread_waits *waits, const struct call *call)
 {
-    return call->start_is_exact ? call->start_ns : waits->call.entered_ns;
+    return MIN(call->start_ns, waits->call.entered_ns + RESUMING_NS);
 }
 
 static int64_t deadline_reached(struct thread_waits *waits, const struct call *call)
