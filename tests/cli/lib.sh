@@ -34,6 +34,19 @@ need_attach() {
     ((scope == 0 || (EUID == 0 && scope < 3))) || skip "Yama scope $scope forbids attaching"
 }
 
+is_sanitized() {
+    grep -qa __asan_init "$LATTRACE"
+}
+
+need_plain_build() {
+    ! is_sanitized || skip "a sanitizer gets in the way"
+}
+
+# Prints a number of repetitions, or a tenth of it in an emulator.
+scaled() {
+    echo $((${EMULATED:-0} ? $1 / 10 : $1))
+}
+
 assert_equal() { # ACTUAL EXPECTED
     [[ $1 == "$2" ]] || fail "got '$1', expected '$2'"
 }
