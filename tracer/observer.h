@@ -58,6 +58,7 @@ struct origin {
     struct thread *creator; /* if cloned and still there */
     bool shares_memory;     /* with its creator */
     bool shares_descriptors;
+    bool suspends_creator; /* as vfork does */
 };
 
 struct engine;
@@ -68,7 +69,8 @@ struct trace_context {
     struct engine *engine;
 };
 
-/* Any hook but open may be NULL. Observers meet only the processes that are counted. */
+/* Any hook but open may be NULL. Observers meet only the processes that are counted, except that
+ * the inline observer meets the start, hold and end of a child that inherits its patches. */
 struct observer {
     /* Returns the SELF of the other hooks, or NULL if the options do not ask for this observer.
      * Runs before any fork or attach, on the main thread: start no thread and take no descriptor
@@ -137,9 +139,30 @@ void engine_spare_thread(struct thread *thread, bool spare);
  * instruction. All run on when process_held returns. */
 void engine_hold(struct process *process);
 
+/* Likewise, after the process has run on for a while. */
+void engine_hold_later(struct process *process, int64_t delay_ns);
+/* Likewise, and THREAD, which is stopped, runs no instruction until the hold is over. */
+void engine_keep_for_hold(struct thread *thread);
+/* From process_held: THREAD has left the stop that it was held in, and is to be waited for. */
+void engine_revisit(struct thread *thread);
+
 /* Whether the engine times this process's calls, which it does unless told. Turned on, it takes
  * effect at each thread's next stop, which it brings about. A clone inherits the choice. */
 void engine_stop_on_calls(struct process *process, bool stop);
+
+/* Says in the report why the process has stops although --inline was given. REASON may be NULL. */
+void engine_explain_stops(struct process *process, const char *reason);
+
+/* The engine sees to the end of a call that it has begun to time, whatever it is told meanwhile. */
+bool engine_is_timing_call(const struct thread *thread);
+/* From process_held: has it time the call that THREAD will restart. False if it knows of none. */
+bool engine_adopt_call(struct thread *thread, int64_t start_ns);
+
+/* For a call that was timed without stops. The other observers do not hear of it. */
+struct span span_of_unstopped_call(const struct call *call, bool returned);
+void engine_deliver_span(struct thread *thread, const struct call *call, const struct span *span);
+
+bool engine_is_counted(const struct process *process);
 
 /* Whether job control has THREAD stopped. It must not be made to run. */
 bool engine_is_group_stopped(const struct thread *thread);

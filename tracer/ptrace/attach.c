@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <unistd.h>
 
+#define FIRST_HOLDS_NS (600 * NS_PER_MS)
 #define ATTACH_NS (3 * NS_PER_S)
 #define SETTLE_NS (200 * NS_PER_MS)
 #define SETTLE_HELD_NS NS_PER_S
@@ -226,6 +227,14 @@ static void seize_until_stable(struct attachment *attachment)
             "the target did not hold still while lattrace attached; some threads may be missing");
 }
 
+/* So that tracing is in its lasting form by the time that it is announced. */
+static void serve_first_holds(struct engine *engine)
+{
+    int64_t deadline_ns = now_ns() + FIRST_HOLDS_NS;
+    while (!LIST_EMPTY(&engine->holding) && now_ns() < deadline_ns)
+        engine_serve(engine, deadline_ns);
+}
+
 char *attach(struct engine *engine)
 {
     struct attachment attachment = {.engine = engine};
@@ -233,6 +242,7 @@ char *attach(struct engine *engine)
     char *error = find_roots(engine, &attachment.roots);
     if (!error) {
         seize_until_stable(&attachment);
+        serve_first_holds(engine);
         report_late_threads(engine);
     }
     ARRAY_FOREACH (refusal, &attachment.refusals) {

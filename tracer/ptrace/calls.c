@@ -315,6 +315,25 @@ void presume_call(struct tracee *tracee, const struct proc_syscall *seen)
     open->call.end_ns = now_ns();
 }
 
+bool engine_is_timing_call(const struct thread *thread)
+{
+    const struct open_call *open = &tracee_of(thread)->open;
+    return open->state != CALL_NONE && open->call.selected;
+}
+
+bool engine_adopt_call(struct thread *thread, int64_t start_ns)
+{
+    struct open_call *open = &tracee_of(thread)->open;
+    const struct selection *selection = engine_of(tracee_of(thread))->context.options->calls;
+    if (open->state != CALL_INTERRUPTED || !selection_has(selection, open->call.info))
+        return false;
+    open->call.selected = true;
+    open->call.began_untraced = false;
+    open->call.start_ns = start_ns;
+    open->duration_ns = open->call.end_ns - start_ns;
+    return true;
+}
+
 void count_launch(struct tracee *tracee)
 {
     /* Its arguments went with the old image, so observers are not shown it. */

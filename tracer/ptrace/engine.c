@@ -64,7 +64,7 @@ unsigned long engine_ptrace_options(const struct engine *engine, bool filtered)
     /* Without TRACESYSGOOD from the very start, our death would leave a SIGTRAP behind. */
     unsigned long options =
         PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT;
-    if (engine->context.options->follow || filtered)
+    if (engine->context.options->follow || engine->context.options->in_process || filtered)
         options |= PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK;
     /* With no tracer, the filter's calls would fail with ENOSYS. */
     if (filtered)

@@ -15,11 +15,35 @@
 void engine_hold(struct process *public)
 {
     struct traced_process *process = traced(public);
-    if (process->hold != HOLD_NONE)
+    if (process->hold >= HOLD_GATHERING)
         return;
+    if (process->hold == HOLD_NONE)
+        LIST_INSERT_HEAD(&process->engine->holding, process, holding);
     process->hold = HOLD_GATHERING;
     process->hold_deadline_ns = 0;
-    LIST_INSERT_HEAD(&process->engine->holding, process, holding);
+}
+
+void engine_hold_later(struct process *public, int64_t delay_ns)
+{
+    struct traced_process *process = traced(public);
+    if (process->hold != HOLD_NONE)
+        return;
+    engine_hold(public);
+    process->hold = HOLD_POSTPONED;
+    process->hold_deadline_ns = now_ns() + delay_ns;
+}
+
+void engine_keep_for_hold(struct thread *thread)
+{
+    tracee_of(thread)->kept = true;
+    engine_hold(thread->process);
+}
+
+void engine_revisit(struct thread *thread)
+{
+    struct tracee *tracee = tracee_of(thread);
+    tracee->held = tracee->stopped = tracee->in_kernel = false;
+    tracee->mode = RUN_STEPPING;
 }
 
 void cancel_hold(struct traced_process *process)
@@ -86,12 +110,18 @@ static void end_hold(struct traced_process *process, bool complete)
     cancel_hold(process);
     if (process->counted) {
         NOTIFY(engine, process_held, &process->process, complete);
-    } else if (complete && !engine->filtered) {
+    } else if (process->tended) {
+        inline_observer.process_held(engine->observers[OBSERVER_INLINE], &process->process,
+                                     complete);
+    }
+    if (!process->counted && !engine->filtered && process->hold == HOLD_NONE &&
+        is_wholly_held(process)) {
         detach_all(process);
         return;
     }
     struct thread *thread;
     LIST_FOREACH (thread, &process->process.threads, siblings) {
+        tracee_of(thread)->kept = false;
         if (tracee_of(thread)->held)
             resume(tracee_of(thread), 0);
     }
@@ -103,6 +133,10 @@ int64_t advance_holds(struct engine *engine, int64_t now)
     for (struct traced_process *process = LIST_FIRST(&engine->holding), *next; process;
          process = next) {
         next = LIST_NEXT(process, holding);
+        if (process->hold == HOLD_POSTPONED && now < process->hold_deadline_ns)
+            continue;
+        if (process->hold == HOLD_POSTPONED)
+            engine_hold(&process->process);
         if (!process->hold_deadline_ns) {
             process->hold_deadline_ns = now + GATHERING_NS;
             pursue_stops(process);

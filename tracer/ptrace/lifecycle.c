@@ -27,7 +27,7 @@ static uint64_t clone_flags(const struct tracee *creator)
     else if (call.info->id == SYSCALL_clone)
         flags = call.arguments[0];
     else if (call.info->id == SYSCALL_vfork)
-        flags = CLONE_VM;
+        flags = CLONE_VM | CLONE_VFORK;
     return flags;
 }
 
@@ -64,7 +64,9 @@ static void add_process(struct engine *engine, const struct traced_process *pare
     add_newborn(process, pid);
     if (engine->context.options->follow && !engine->releasing && (!parent || parent->counted))
         process_start_counting(process, origin);
-    else if (!engine->filtered && !engine->releasing)
+    else if (engine->context.options->in_process && !engine->releasing)
+        process_start_tending(process, origin);
+    if (!process->counted && !engine->filtered && !engine->releasing)
         engine_hold(&process->process); /* which lets go of a process that is not counted */
 }
 
@@ -79,7 +81,8 @@ void add_clone(struct tracee *creator, pid_t child)
     struct origin origin = {.kind = ORIGIN_CLONED,
                             .creator = &creator->thread,
                             .shares_memory = flags & CLONE_VM,
-                            .shares_descriptors = flags & CLONE_FILES};
+                            .shares_descriptors = flags & CLONE_FILES,
+                            .suspends_creator = flags & CLONE_VFORK};
     const struct process_identity *identity = &parent->process.identity;
     if (flags & CLONE_THREAD)
         add_thread(parent, child, &origin);

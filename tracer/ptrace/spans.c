@@ -7,23 +7,30 @@
 enum { MAX_ERRNO = 4095 };
 #define LONGEST_NAME_LIFE_NS NS_PER_S
 
-struct span span_of_call(const struct open_call *open, bool returned)
+struct span span_of_unstopped_call(const struct call *call, bool returned)
 {
-    const struct call *call = &open->call;
     int64_t result = returned ? call->result : 0;
     bool failed = result < 0 && result >= -MAX_ERRNO;
     return (struct span){
         .kind = SPAN_SYSCALL,
         .operation = call->info->name,
         .start_ns = call->start_ns,
-        .duration_ns = open->duration_ns,
-        .cpu_ns = returned ? MIN(open->cpu_ns, open->duration_ns) : UNMEASURED,
+        .duration_ns = call->end_ns - call->start_ns,
+        .cpu_ns = UNMEASURED,
         .bytes = (call->info->traits & TRAIT_RETURNS_BYTES) && !failed ? result : 0,
         .result = result,
         .error = failed ? (int)-result : 0,
         .partial = call->began_untraced || !returned,
         .unfinished = !returned,
     };
+}
+
+struct span span_of_call(const struct open_call *open, bool returned)
+{
+    struct span span = span_of_unstopped_call(&open->call, returned);
+    span.duration_ns = open->duration_ns;
+    span.cpu_ns = returned ? MIN(open->cpu_ns, open->duration_ns) : UNMEASURED;
+    return span;
 }
 
 /* Anyone may rename a thread, unseen. It is mostly done early, so look less and less often. */
@@ -39,6 +46,22 @@ static void refresh_names(struct tracee *tracee, const struct call *call)
         process_refresh_name(process_of(tracee));
 }
 
+static void emit_span(struct tracee *tracee, const struct span *span)
+{
+    emit(&engine_of(tracee)->context.sink,
+         &(struct event){.kind = EVENT_SPAN,
+                         .process = &tracee->thread.process->identity,
+                         .thread = &tracee->thread.identity,
+                         .span = span});
+}
+
+void engine_deliver_span(struct thread *thread, const struct call *call, const struct span *span)
+{
+    if (!span->unfinished)
+        refresh_names(tracee_of(thread), call);
+    emit_span(tracee_of(thread), span);
+}
+
 void deliver_span(struct tracee *tracee, const struct open_call *open, struct span span)
 {
     struct engine *engine = engine_of(tracee);
@@ -49,10 +72,7 @@ void deliver_span(struct tracee *tracee, const struct open_call *open, struct sp
     if (open->observed)
         NOTIFY(engine, call_finished, &tracee->thread, &open->call, &span);
     if (budget_sample_call(tracee, open, &span) && open->call.selected)
-        emit(&engine->context.sink, &(struct event){.kind = EVENT_SPAN,
-                                                    .process = &tracee->thread.process->identity,
-                                                    .thread = &tracee->thread.identity,
-                                                    .span = &span});
+        emit_span(tracee, &span);
 }
 
 static int64_t elapsed_ns(const struct tracee *tracee)

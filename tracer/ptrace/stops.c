@@ -19,7 +19,7 @@ bool should_step(const struct tracee *tracee)
 {
     const struct traced_process *process = process_of(tracee);
     const struct engine *engine = process->engine;
-    if (process->hold != HOLD_NONE || engine->launching)
+    if (process->hold >= HOLD_GATHERING || engine->launching)
         return true;
     if (engine->releasing && !engine->filtered)
         return false;
@@ -34,8 +34,8 @@ bool should_step(const struct tracee *tracee)
 
 bool should_trap(const struct tracee *tracee)
 {
-    return tracee->trap_wanted || tracee->sample_wanted || tracee->open.awaits_verdict ||
-           process_of(tracee)->hold == HOLD_STOPPING;
+    return tracee->trap_wanted || tracee->kept || tracee->sample_wanted ||
+           tracee->open.awaits_verdict || process_of(tracee)->hold == HOLD_STOPPING;
 }
 
 static void resume_as(struct tracee *tracee, enum run_mode mode, int signal)
@@ -186,7 +186,7 @@ static void on_signal_path(struct tracee *tracee, struct stop *stop)
     if (stop->kind != STOP_SIGNAL)
         tracee->trap_wanted = false;
 
-    if (stop->kind != STOP_SIGNAL && process_of(tracee)->hold == HOLD_STOPPING) {
+    if (stop->kind != STOP_SIGNAL && (process_of(tracee)->hold == HOLD_STOPPING || tracee->kept)) {
         consume_stop(stop);
         tracee->held = true;
     } else {

@@ -76,7 +76,29 @@ void process_refresh_name(struct traced_process *process)
 void process_announce_clock(struct traced_process *process)
 {
     struct method method = clocks_describe(&process->engine->clocks, process->clock);
+    method.fallback_reason = process->stops_reason;
     emit_about(process, (struct event){.kind = EVENT_METHOD, .method = &method});
+}
+
+void engine_explain_stops(struct process *public, const char *reason)
+{
+    struct traced_process *process = traced(public);
+    free(process->stops_reason);
+    process->stops_reason = copy_text(reason);
+    if (process->counted)
+        process_announce_clock(process);
+}
+
+bool engine_is_counted(const struct process *process)
+{
+    return traced(process)->counted;
+}
+
+void process_start_tending(struct traced_process *process, const struct origin *origin)
+{
+    process->tended = true;
+    inline_observer.process_started(process->engine->observers[OBSERVER_INLINE], &process->process,
+                                    origin);
 }
 
 void tracee_start_counting(struct tracee *tracee, const struct origin *origin)
@@ -100,12 +122,10 @@ void process_start_counting(struct traced_process *process, const struct origin 
     process_refresh_flags(process);
     usage_start_process(process, origin);
     emit_about(process, (struct event){.kind = EVENT_PROCESS_NAMED});
-    if (process->timed) {
-        process->clock = CLOCK_KIND_COUNT - 1;
-        while (!engine->clocks.available[process->clock])
-            process->clock--;
-        process_announce_clock(process);
-    }
+    process->clock = CLOCK_KIND_COUNT - 1;
+    while (!engine->clocks.available[process->clock])
+        process->clock--;
+    process_announce_clock(process);
     NOTIFY(engine, process_started, &process->process, origin);
     struct thread *thread;
     LIST_FOREACH (thread, &process->process.threads, siblings)
@@ -138,6 +158,7 @@ static void process_remove(struct traced_process *process)
     cancel_hold(process);
     LIST_REMOVE(process, all);
     hash_remove(process->engine->processes, process);
+    free(process->stops_reason);
     free(process);
 }
 
@@ -151,6 +172,9 @@ void tracee_remove(struct tracee *tracee)
         emit_about(process, (struct event){.kind = EVENT_PROCESS_ENDED});
     } else if (process->counted) {
         tracee_stop_counting(tracee);
+    } else if (process->tended && last) {
+        inline_observer.process_ended(process->engine->observers[OBSERVER_INLINE],
+                                      &process->process);
     }
     end_pursuit(tracee);
     tracee_clear_alarm(tracee);

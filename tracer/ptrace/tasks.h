@@ -63,6 +63,7 @@ struct tracee {
     enum run_mode mode;
     bool stopped; /* being served, or held */
     bool held;
+    bool kept; /* to be held at once, however far its process's hold has got */
     bool group_stopped;
     bool in_kernel;   /* its next syscall stop is an exit */
     bool interrupted; /* PTRACE_INTERRUPT is not yet answered */
@@ -98,6 +99,8 @@ struct traced_process {
     LIST_ENTRY(traced_process) all;
     bool counted; /* else it is traced only because it must be */
     bool timed;   /* by the engine */
+    bool tended;  /* not counted, but the inline observer must clean it before it is let go */
+    char *stops_reason;
     bool has_own_filter;
     bool leaving;
     bool met_ignored_signal;
@@ -108,7 +111,7 @@ struct traced_process {
     enum clock_kind clock;
     size_t free_running_threads; /* under --budget */
 
-    enum { HOLD_NONE, HOLD_GATHERING, HOLD_STOPPING } hold;
+    enum { HOLD_NONE, HOLD_POSTPONED, HOLD_GATHERING, HOLD_STOPPING } hold;
     int64_t hold_deadline_ns;
     LIST_ENTRY(traced_process) holding;
 
@@ -151,6 +154,7 @@ void tracee_renumber(struct tracee *tracee, pid_t tid);
 
 /* Counts the process and the threads that it has. */
 void process_start_counting(struct traced_process *process, const struct origin *origin);
+void process_start_tending(struct traced_process *process, const struct origin *origin);
 void tracee_start_counting(struct tracee *tracee, const struct origin *origin);
 /* Reports what is under way as cut off. The threads stay traced. */
 void process_stop_counting(struct traced_process *process);
