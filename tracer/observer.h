@@ -124,8 +124,12 @@ extern const struct observer targets_observer, stacks_observer, cpu_observer, fa
 
 /* What observers may ask of the engine, from their hooks. */
 
-/* Stops THREAD at once. A call that this interrupts is restarted, but a transfer is cut short. */
+/* Stops THREAD at once, or at the exit of a call that it is known to be in. A call that this
+ * interrupts is restarted, but a transfer is cut short. */
 void engine_interrupt(struct thread *thread);
+/* Likewise, but waits for a moment when no transfer would be. */
+void engine_interrupt_gently(struct thread *thread);
+bool call_could_be_cut_short(pid_t tid, const struct call *call);
 
 /* Whether THREAD stops on every call whatever is selected, from its next stop on. */
 void engine_watch_calls(struct thread *thread, bool watch);

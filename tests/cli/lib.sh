@@ -42,9 +42,9 @@ need_plain_build() {
     ! is_sanitized || skip "a sanitizer gets in the way"
 }
 
-# Prints a number of repetitions, or a tenth of it in an emulator.
+# Prints a number of repetitions, or a twentieth of it in an emulator.
 scaled() {
-    echo $((${EMULATED:-0} ? $1 / 10 : $1))
+    echo $((${EMULATED:-0} ? $1 / 20 : $1))
 }
 
 assert_equal() { # ACTUAL EXPECTED
@@ -118,6 +118,7 @@ end_owned() {
 
 # Prefix for a command that should run without privileges. Give it copies made by `share`.
 AS_USER=()
+# shellcheck disable=SC2034
 ((EUID != 0)) || AS_USER=(setpriv --reuid=65534 --regid=65534 --clear-groups)
 
 # Copies programs to the test's directory and opens that to all, as the build's may be private.

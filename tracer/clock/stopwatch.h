@@ -31,6 +31,7 @@ struct clocks {
     int64_t empty_lap_ns[CLOCK_KIND_COUNT];
     int64_t shortest_laps_ns[CLOCK_KIND_COUNT]; /* running lower decile of real laps */
     int64_t null_call_ns;
+    int64_t resume_wait_ns; /* running mean of the wait for a CPU after a resume */
     /* Rings are locked memory, so only so many threads have one. Least recently used first. */
     TAILQ_HEAD(, stopwatch) ring_holders;
     size_t ring_count;

@@ -50,5 +50,5 @@ void arch_set_first_argument(pid_t tid, enum abi abi, uint64_t value, bool at_en
 bool arch_read_interrupted_call(pid_t tid, const struct call_registers *known,
                                 struct call_registers *call);
 /* At such a stop, has CALL run again with the same arguments, or return RESULT. */
-void arch_restart_call(pid_t tid, const struct call_registers *call);
+void arch_restart_call(pid_t tid, const struct call_registers *call, int restart_code);
 void arch_end_call(pid_t tid, const struct call_registers *call, int64_t result);

@@ -135,8 +135,9 @@ bool arch_read_interrupted_call(pid_t tid, const struct call_registers *known,
     return true;
 }
 
-void arch_restart_call(pid_t tid, const struct call_registers *call)
+void arch_restart_call(pid_t tid, const struct call_registers *call, int restart_code)
 {
+    (void)restart_code;
     place(tid, call->arguments[0], call->instruction_pointer, true);
 }
 

@@ -90,11 +90,10 @@ bool arch_read_interrupted_call(pid_t tid, const struct call_registers *known,
     return arch_read_call(tid, call) && call->number >= 0;
 }
 
-void arch_restart_call(pid_t tid, const struct call_registers *call)
+void arch_restart_call(pid_t tid, const struct call_registers *call, int restart_code)
 {
     (void)call;
-    /* Should a handler run after all, the kernel turns this back into EINTR. */
-    SET_REGISTER(tid, rax, -ERESTARTNOHAND);
+    SET_REGISTER(tid, rax, -restart_code);
 }
 
 void arch_end_call(pid_t tid, const struct call_registers *call, int64_t result)

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "tracer/host/refusal.h"
 #include "tracer/proc/family.h"
+#include "tracer/ptrace/lifecycle.h"
 #include "tracer/ptrace/pause.h"
 #include "tracer/ptrace/seize.h"
 #include "tracer/ptrace/stops.h"
@@ -191,6 +192,15 @@ static void report_late_threads(struct engine *engine)
     }
 }
 
+static void look_for_children(struct attachment *attachment)
+{
+    size_t named = attachment->roots.count;
+    if (!attachment->engine->context.options->follow)
+        find_descendants(&attachment->roots);
+    if (attachment->roots.count > named)
+        remark_on_children(attachment->engine);
+}
+
 static char *find_roots(struct engine *engine, pid_list *roots)
 {
     if (!engine->acquaintances.count) {
@@ -244,6 +254,7 @@ char *attach(struct engine *engine)
         seize_until_stable(&attachment);
         serve_first_holds(engine);
         report_late_threads(engine);
+        look_for_children(&attachment);
     }
     ARRAY_FOREACH (refusal, &attachment.refusals) {
         if (!error && engine->last_serial == serial_before) {

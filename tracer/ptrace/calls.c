@@ -4,9 +4,11 @@
 #include "tracer/proc/memory.h"
 #include "tracer/ptrace/engine.h"
 #include "tracer/ptrace/filter.h"
+#include "tracer/ptrace/lifecycle.h"
 #include "tracer/ptrace/repair.h"
 #include "tracer/ptrace/spans.h"
 #include "tracer/ptrace/stops.h"
+#include "tracer/ptrace/transfer.h"
 
 #include <errno.h>
 #include <string.h>
@@ -185,6 +187,7 @@ void enter_call(struct tracee *tracee, const struct call_registers *registers)
         engine_of(tracee)->launching)
         improve_clock(tracee);
     announce_entry(tracee);
+    notice_fork(tracee, &open->call);
     if (engine_of(tracee)->filtered)
         guard_filter(tracee);
 }
@@ -253,11 +256,13 @@ void leave_call(struct tracee *tracee, const struct call_registers *registers,
 /* Opens a call that the thread was in unseen, if there is a reason to follow it. */
 static void adopt(struct tracee *tracee, const struct call_registers *registers)
 {
-    if (!asks_for_restart(registers->result) && registers->result != -EINTR)
+    struct call call = decode_call(tid_of(tracee), registers);
+    bool cut = is_cut_for_nothing(tid_of(tracee), &call, registers->result);
+    if (!asks_for_restart(registers->result) && registers->result != -EINTR && !cut)
         return;
     bool wanted = should_step(tracee);
     open_call(tracee, registers, CALL_INTERRUPTED);
-    if (!wanted && !repair_may_be_needed(tracee, registers->result)) {
+    if (!wanted && !cut && !repair_may_be_needed(tracee, registers->result)) {
         tracee->open = (struct open_call){0};
         return;
     }
@@ -336,8 +341,8 @@ bool engine_adopt_call(struct thread *thread, int64_t start_ns)
 
 void count_launch(struct tracee *tracee)
 {
-    /* Its arguments went with the old image, so observers are not shown it. */
     struct open_call *open = &tracee->open;
     const struct selection *selection = engine_of(tracee)->context.options->calls;
+    open->is_launch = true;
     open->call.selected = open->state && selection && selection_has(selection, open->call.info);
 }

@@ -47,6 +47,7 @@ struct engine {
     bool launching;              /* the command has not reached its exec */
     bool filtered;
     bool releasing;
+    bool remarked_on_children;
     pid_t command;
 
     /* Any thread may use these. */

@@ -104,6 +104,27 @@ static enum yardstick yardstick_for(const struct sampled_call *call,
     return by;
 }
 
+static int64_t on_cpu_ns(const struct span *span)
+{
+    return MAX(span->cpu_ns, 0);
+}
+
+/* A traced thread waits longer for others than a free one. Returns what to multiply waits by, so
+ * that they do not come to more than the time that the thread was off its CPU. */
+static double fit_waits(const struct call_sample *sample, const double scales[YARDSTICK_COUNT],
+                        const struct readings *before, const struct readings *after,
+                        int64_t unseen_ns)
+{
+    double waits_ns = 0,
+           off_cpu_ns = (double)MAX(unseen_ns - (after->of[BY_CPU] - before->of[BY_CPU]), 0);
+    ARRAY_FOREACH (call, &sample->calls) {
+        if (call->marks[BY_SLEEPS])
+            waits_ns += MAX(scales[yardstick_for(call, scales)], 0) *
+                        (double)(call->span.duration_ns - on_cpu_ns(&call->span));
+    }
+    return waits_ns > off_cpu_ns ? off_cpu_ns / waits_ns : 1;
+}
+
 void emit_estimate(struct call_sample *sample, const struct readings *before,
                    const struct readings *after, int64_t since_ns, const struct thread *thread,
                    const struct event_sink *sink)
@@ -112,16 +133,22 @@ void emit_estimate(struct call_sample *sample, const struct readings *before,
     if (!sample->calls.count)
         return;
     find_scales(sample, before, after, scales);
-    int64_t step_ns = (now_ns() - since_ns) / (int64_t)sample->calls.count;
+    int64_t unseen_ns = now_ns() - since_ns, step_ns = unseen_ns / (int64_t)sample->calls.count;
+    double wait_scale = fit_waits(sample, scales, before, after, unseen_ns);
     ARRAY_FOREACH (call, &sample->calls) {
         enum yardstick by = yardstick_for(call, scales);
+        struct span span = call->span;
+        if (call->marks[BY_SLEEPS])
+            span.duration_ns =
+                on_cpu_ns(&span) +
+                (int64_t)(wait_scale * (double)(span.duration_ns - on_cpu_ns(&span)));
         /* Rounded at random, since a steady pattern of calls would beat against a remainder. */
-        call->span.weight = (uint32_t)(MAX(scales[by], 0) + drand48());
-        call->span.start_ns = since_ns += step_ns;
-        if (call->selected && call->span.weight)
+        span.weight = (uint32_t)(MAX(scales[by], 0) + drand48());
+        span.start_ns = since_ns += step_ns;
+        if (call->selected && span.weight)
             emit(sink, &(struct event){.kind = EVENT_SPAN,
                                        .process = &thread->process->identity,
                                        .thread = &thread->identity,
-                                       .span = &call->span});
+                                       .span = &span});
     }
 }

@@ -94,7 +94,7 @@ void load_filter(const struct engine *engine)
     scmp_filter_ctx filter = build_for(engine, NATIVE_ABI, SCMP_ARCH_NATIVE, stops_by_default);
     if (!filter)
         return;
-    if (NATIVE_ABI == ABI_X86_64 && !stops_by_default) {
+    if (seccomp_arch_native() == SCMP_ARCH_X86_64 && !stops_by_default) {
         scmp_filter_ctx narrow = build_for(engine, ABI_I386, SCMP_ARCH_X86, false);
         if (narrow && seccomp_merge(filter, narrow) != 0)
             seccomp_release(narrow);

@@ -12,25 +12,25 @@
 #define BLOCKED_AFTER_NS NS_PER_MS
 #define LOOK_AGAIN_NS NS_PER_MS
 
-void engine_hold(struct process *public)
+void engine_hold(struct process *process)
 {
-    struct traced_process *process = traced(public);
-    if (process->hold >= HOLD_GATHERING)
+    struct traced_process *record = traced(process);
+    if (record->hold >= HOLD_GATHERING)
         return;
-    if (process->hold == HOLD_NONE)
-        LIST_INSERT_HEAD(&process->engine->holding, process, holding);
-    process->hold = HOLD_GATHERING;
-    process->hold_deadline_ns = 0;
+    if (record->hold == HOLD_NONE)
+        LIST_INSERT_HEAD(&record->engine->holding, record, holding);
+    record->hold = HOLD_GATHERING;
+    record->hold_deadline_ns = 0;
 }
 
-void engine_hold_later(struct process *public, int64_t delay_ns)
+void engine_hold_later(struct process *process, int64_t delay_ns)
 {
-    struct traced_process *process = traced(public);
-    if (process->hold != HOLD_NONE)
+    struct traced_process *record = traced(process);
+    if (record->hold != HOLD_NONE)
         return;
-    engine_hold(public);
-    process->hold = HOLD_POSTPONED;
-    process->hold_deadline_ns = now_ns() + delay_ns;
+    engine_hold(process);
+    record->hold = HOLD_POSTPONED;
+    record->hold_deadline_ns = now_ns() + delay_ns;
 }
 
 void engine_keep_for_hold(struct thread *thread)

@@ -12,6 +12,18 @@
 
 #define ORPHANED_AFTER_NS (500 * NS_PER_MS)
 
+static uint64_t flags_of(pid_t tid, const struct call *call)
+{
+    uint64_t flags = 0;
+    if (call->info->id == SYSCALL_clone3)
+        read_memory(tid, call->arguments[0], &flags, sizeof flags);
+    else if (call->info->id == SYSCALL_clone)
+        flags = call->arguments[0];
+    else if (call->info->id == SYSCALL_vfork)
+        flags = CLONE_VM | CLONE_VFORK;
+    return flags;
+}
+
 static uint64_t clone_flags(const struct tracee *creator)
 {
     struct call_registers registers;
@@ -21,14 +33,30 @@ static uint64_t clone_flags(const struct tracee *creator)
             return 0;
         call = decode_call(tid_of(creator), &registers);
     }
-    uint64_t flags = 0;
-    if (call.info->id == SYSCALL_clone3)
-        read_memory(tid_of(creator), call.arguments[0], &flags, sizeof flags);
-    else if (call.info->id == SYSCALL_clone)
-        flags = call.arguments[0];
-    else if (call.info->id == SYSCALL_vfork)
-        flags = CLONE_VM | CLONE_VFORK;
-    return flags;
+    return flags_of(tid_of(creator), &call);
+}
+
+void remark_on_children(struct engine *engine)
+{
+    if (!engine->context.options->follow && !engine->remarked_on_children)
+        emit_caveat(&engine->context, NULL,
+                    "child processes are not counted; add -f to follow them");
+    engine->remarked_on_children = true;
+}
+
+void notice_fork(struct tracee *tracee, const struct call *call)
+{
+    enum syscall_id id = call->info->id;
+    bool clones =
+        id == SYSCALL_fork || id == SYSCALL_vfork || id == SYSCALL_clone || id == SYSCALL_clone3;
+    if (!clones || !process_of(tracee)->counted)
+        return;
+    uint64_t flags = flags_of(tid_of(tracee), call);
+    if (!(flags & CLONE_THREAD))
+        remark_on_children(engine_of(tracee));
+    if ((flags & CLONE_UNTRACED) && !engine_of(tracee)->filtered)
+        emit_caveat(&engine_of(tracee)->context, tracee->thread.process,
+                    "a child was made with CLONE_UNTRACED, and its calls are missing");
 }
 
 static struct tracee *add_newborn(struct traced_process *process, pid_t tid)
@@ -62,6 +90,7 @@ static void add_process(struct engine *engine, const struct traced_process *pare
     }
     process->has_own_filter = parent ? parent->has_own_filter : engine->filtered;
     add_newborn(process, pid);
+    remark_on_children(engine);
     if (engine->context.options->follow && !engine->releasing && (!parent || parent->counted))
         process_start_counting(process, origin);
     else if (engine->context.options->in_process && !engine->releasing)

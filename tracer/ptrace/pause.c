@@ -41,7 +41,15 @@ void interrupt_unless_stopped(struct tracee *tracee)
 void engine_interrupt(struct thread *thread)
 {
     tracee_of(thread)->sample_wanted = true;
-    interrupt_unless_stopped(tracee_of(thread));
+    if (tracee_of(thread)->open.state != CALL_RUNNING)
+        interrupt_unless_stopped(tracee_of(thread));
+}
+
+void engine_interrupt_gently(struct thread *thread)
+{
+    tracee_of(thread)->sample_wanted = true;
+    if (tracee_of(thread)->open.state != CALL_RUNNING)
+        pursue_stop(tracee_of(thread));
 }
 
 /* A timer that fires only while the thread runs its own code, and sends it a signal that it

@@ -62,6 +62,8 @@ int64_t repair_exit(struct tracee *tracee, int64_t result)
     /* A sibling may take the signal that woke this thread, so a trap makes sure of another stop. */
     if (result == -EINTR || result == -ERESTART_RESTARTBLOCK)
         open->awaits_verdict = repair_may_be_needed(tracee, result);
+    else
+        open->awaits_verdict = is_cut_for_nothing(tid_of(tracee), &open->call, result);
     return result;
 }
 
@@ -182,16 +184,28 @@ static int64_t end_call(struct tracee *tracee, int64_t result)
     return result;
 }
 
+static int64_t restart_call(struct tracee *tracee, int restart_code)
+{
+    arch_restart_call(tid_of(tracee), &tracee->open.registers, restart_code);
+    tracee->open.restart_is_ours = true;
+    return -restart_code;
+}
+
+static bool has_handler_due(pid_t tid)
+{
+    struct proc_status status;
+    return proc_status(tid, &status) &&
+           ((status.pending | status.shared_pending) & status.caught & ~status.blocked);
+}
+
 int64_t repair_result(struct tracee *tracee, int64_t result, const siginfo_t *signal)
 {
     struct open_call *open = &tracee->open;
     bool restart_pending =
         open->restart_is_ours && asks_for_restart(result) && can_fail_falsely(tracee);
-    if (result > 0 && !signal && is_cut_for_nothing(tid_of(tracee), &open->call, result)) {
-        arch_restart_call(tid_of(tracee), &open->registers);
-        open->restart_is_ours = true;
-        return -ERESTARTNOHAND;
-    }
+    if (!signal && is_cut_for_nothing(tid_of(tracee), &open->call, result) &&
+        !has_handler_due(tid_of(tracee)))
+        return restart_call(tracee, ERESTARTNOINTR);
     if (!restart_pending && !repair_may_be_needed(tracee, result))
         return result;
     if (result == -EINTR || restart_pending) {
@@ -205,9 +219,8 @@ int64_t repair_result(struct tracee *tracee, int64_t result, const siginfo_t *si
     keep_deadline(tracee);
     if (open->deadline_ns && now_ns() >= open->deadline_ns && !signal)
         return end_call(tracee, timeout_result(&open->call, tid_of(tracee)));
-    arch_restart_call(tid_of(tracee), &open->registers);
-    open->restart_is_ours = true;
-    return -ERESTARTNOHAND;
+    /* Should a handler run after all, the kernel turns this back into EINTR. */
+    return restart_call(tracee, ERESTARTNOHAND);
 }
 
 void repair_reentry(struct tracee *tracee, const struct call_registers *registers)

@@ -71,6 +71,12 @@ void deliver_span(struct tracee *tracee, const struct open_call *open, struct sp
         refresh_names(tracee, &open->call);
     if (open->observed)
         NOTIFY(engine, call_finished, &tracee->thread, &open->call, &span);
+    AUTO_FREE char *program = open->is_launch ? proc_link(tid_of(tracee), "exe") : NULL;
+    AUTO_FREE char *arguments = program ? format_text("\"%s\", ...", program) : NULL;
+    if (program) {
+        span.target = program;
+        span.arguments = arguments;
+    }
     if (budget_sample_call(tracee, open, &span) && open->call.selected)
         emit_span(tracee, &span);
 }

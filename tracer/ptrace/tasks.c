@@ -80,13 +80,13 @@ void process_announce_clock(struct traced_process *process)
     emit_about(process, (struct event){.kind = EVENT_METHOD, .method = &method});
 }
 
-void engine_explain_stops(struct process *public, const char *reason)
+void engine_explain_stops(struct process *process, const char *reason)
 {
-    struct traced_process *process = traced(public);
-    free(process->stops_reason);
-    process->stops_reason = copy_text(reason);
-    if (process->counted)
-        process_announce_clock(process);
+    struct traced_process *record = traced(process);
+    free(record->stops_reason);
+    record->stops_reason = copy_text(reason);
+    if (record->counted)
+        process_announce_clock(record);
 }
 
 bool engine_is_counted(const struct process *process)

@@ -20,6 +20,7 @@ struct open_call {
     int64_t cpu_ns;
     bool slept;
     bool observed;         /* observers hear of it */
+    bool is_launch;        /* the command's own execve, whose arguments went with the old image */
     bool signalled;        /* a signal has been passed on since it was interrupted */
     unsigned calls_inside; /* made by a signal handler */
 

@@ -5,8 +5,10 @@
 #include "tracer/ptrace/calls.h"
 #include "tracer/ptrace/own_filter.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <linux/major.h>
+#include <stdio.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
@@ -40,13 +42,6 @@ static bool is_fragile(pid_t tid, const struct call *call)
            (type == S_IFIFO && call->arguments[2] > PIPE_BUF);
 }
 
-bool is_in_fragile_transfer(const struct tracee *tracee)
-{
-    const struct open_call *open = &tracee->open;
-    return (open->state == CALL_RUNNING || open->state == CALL_PRESUMED) &&
-           is_fragile(tid_of(tracee), &open->call);
-}
-
 static bool reads_endless_source(pid_t tid, const struct call *call)
 {
     struct stat file;
@@ -59,20 +54,44 @@ static bool reads_endless_source(pid_t tid, const struct call *call)
            (minor == ZERO_MINOR || minor == RANDOM_MINOR || minor == URANDOM_MINOR);
 }
 
+static bool never_blocks(pid_t tid, const struct call *call)
+{
+    char name[32];
+    if (call->info->wait_rule != RULE_WRITE && call->info->wait_rule != RULE_READ)
+        return false;
+    snprintf(name, sizeof name, "fdinfo/%d", (int)call->arguments[0]);
+    AUTO_FREE char *info = proc_read(tid, name);
+    return info && (proc_number(info, "flags", 8) & O_NONBLOCK);
+}
+
+bool call_could_be_cut_short(pid_t tid, const struct call *call)
+{
+    return (is_fragile(tid, call) && !never_blocks(tid, call)) || reads_endless_source(tid, call);
+}
+
+bool is_in_fragile_transfer(const struct tracee *tracee)
+{
+    const struct open_call *open = &tracee->open;
+    return (open->state == CALL_RUNNING || open->state == CALL_PRESUMED) &&
+           call_could_be_cut_short(tid_of(tracee), &open->call);
+}
+
 bool is_cut_for_nothing(pid_t tid, const struct call *call, int64_t result)
 {
     /* Larger requests than this are short of their own accord on some kernel. */
     const uint64_t largest_whole_request = (32 << 20) - 1;
     uint64_t size = call->arguments[call->info->id == SYSCALL_getrandom ? 1 : 2];
-    return (uint64_t)result < MIN(size, largest_whole_request) && reads_endless_source(tid, call);
+    /* They look for signals between pages. */
+    return result > 0 && result % PIPE_BUF == 0 &&
+           (uint64_t)result < MIN(size, largest_whole_request) && reads_endless_source(tid, call);
 }
 
 bool bounce_transfer(struct tracee *tracee, const struct call_registers *registers)
 {
     pid_t tid = tid_of(tracee);
     struct call call = decode_call(tid, registers);
-    return (is_fragile(tid, &call) || reads_endless_source(tid, &call)) &&
-           !own_filter_may_forbid(tid, registers->abi, -1) && arch_bounce_call(tid, registers);
+    return call_could_be_cut_short(tid, &call) && !own_filter_may_forbid(tid, registers->abi, -1) &&
+           arch_bounce_call(tid, registers);
 }
 
 int timed_socket_of(pid_t tid, const struct call *call)
