@@ -1,3 +1,252 @@
-#include "tracer/observer.h"
+/* --inline: times calls inside the process. docs/inline.md explains the method. */
+#include "tracer/inline/subject.h"
 
-const struct observer inline_observer = {0};
+#include "base/clock.h"
+#include "tracer/proc/proc.h"
+
+#include <errno.h>
+#include <sys/wait.h>
+
+/* At the longer rest, the fastest caller fills a quarter of a ring. */
+#define BUSY_REST_NS (2 * NS_PER_MS)
+#define IDLE_REST_NS (10 * NS_PER_MS)
+
+static struct subject *subject_of(const struct process *process)
+{
+    return process->observed[OBSERVER_INLINE];
+}
+
+static const char *find_host_obstacle(void)
+{
+    siginfo_t child;
+    if (waitid(P_ALL, 0, &child, WEXITED | WNOWAIT | WNOHANG | __WALL) != 0 && errno == EINVAL)
+        return "--inline needs Linux 4.7 or later";
+    return machine_ticks_are_steady() ? NULL : "this host has no steady cycle counter";
+}
+
+/* Any attach takes out what a lattrace that was killed has left, so this is open for those too. */
+static void *open_inliner(const struct trace_context *context, char **error UNUSED)
+{
+    const struct trace_options *options = context->options;
+    if (!options->in_process && options->command)
+        return NULL;
+    struct inliner *inliner = NEW(struct inliner);
+    inliner->reading = (struct reading){.context = context, .scale = tick_scale_start()};
+    inliner->catalog = catalog_new(&inliner->reading.wanted);
+    if (options->in_process) {
+        inliner->reading.wanted = wanted_calls_of(options->calls);
+        inliner->obstacle = find_host_obstacle();
+    }
+    return inliner;
+}
+
+static void close_inliner(void *self)
+{
+    struct inliner *inliner = self;
+    catalog_free(inliner->catalog);
+    free(inliner);
+}
+
+/* Its probes write to the parent's ring under the parent's key, so the engine times its calls. */
+static void share_memory(struct subject *child, struct subject *parent, const struct origin *origin)
+{
+    child->shares_memory = true;
+    if (origin->suspends_creator &&
+        (!parent->probing || reader_lend_key(parent->reader, origin->creator)))
+        return;
+    parent->shares_memory = true;
+    subject_use_stops(parent, SHARES_MEMORY);
+    subject_silence(parent);
+}
+
+static void process_started(void *self, struct process *process, const struct origin *origin)
+{
+    struct subject *subject = subject_new(self, process);
+    struct subject *parent = origin->creator ? subject_of(origin->creator->process) : NULL;
+    if (origin->kind == ORIGIN_LAUNCHED) {
+        subject_start_image(subject);
+    } else if (parent) {
+        if (origin->shares_memory)
+            share_memory(subject, parent, origin);
+        subject_start_forked(subject, parent);
+    } else {
+        subject_start_attached(subject);
+    }
+}
+
+static void process_ended(void *self UNUSED, struct process *process)
+{
+    struct subject *subject = subject_of(process);
+    if (subject->aim == AIM_WAIT)
+        engine_explain_stops(process, NO_THREAD_POINTER);
+    subject_free(subject);
+}
+
+static void thread_started(void *self UNUSED, struct thread *thread,
+                           const struct origin *origin UNUSED)
+{
+    if (subject_of(thread->process)->probing)
+        engine_interrupt(thread);
+}
+
+/* A new thread's first stop. */
+static void thread_interrupted(void *self UNUSED, struct thread *thread)
+{
+    struct subject *subject = subject_of(thread->process);
+    if (!subject->probing || thread->observed[OBSERVER_INLINE] ||
+        subject_bind_thread(subject, thread))
+        return;
+    subject_use_stops(subject, NO_THREAD_POINTER);
+    subject_silence(subject);
+}
+
+static void thread_ended(void *self UNUSED, struct thread *thread)
+{
+    struct subject *subject = subject_of(thread->process);
+    if (subject->reader)
+        reader_unbind(subject->reader, thread);
+}
+
+static void image_replaced(void *self UNUSED, struct thread *thread)
+{
+    struct subject *subject = subject_of(thread->process);
+    if (subject->probing)
+        reader_note_exec(subject->reader, thread);
+    subject_start_image(subject);
+}
+
+static void call_returned(void *self UNUSED, struct thread *thread, const struct call *call,
+                          struct span *span UNUSED)
+{
+    struct subject *subject = subject_of(thread->process);
+    if (subject->aim == AIM_WAIT && sets_thread_pointer(call->info, call->arguments))
+        subject_use_probes(subject);
+}
+
+static void process_held(void *self UNUSED, struct process *process, bool complete)
+{
+    subject_held(subject_of(process), complete);
+}
+
+static void heed_bell(struct subject *subject, struct thread *thread, const struct bell *bell)
+{
+    if (bell->reason == BELL_MAPPED_CODE) {
+        if (subject->aim != AIM_PROBES || !subject_has_new_code(subject))
+            return;
+        subject_use_probes(subject);
+    } else if (bell->reason == BELL_THREAD_POINTER) {
+        uint64_t key = thread_key(thread->identity.tid, bell->thread_pointer);
+        if (key && subject->process->thread_count == 1 && reader_bind(subject->reader, thread, key))
+            return;
+        subject_use_stops(subject, NO_THREAD_POINTER);
+    } else {
+        subject_use_stops(subject, bell->reason == BELL_SECCOMP ? HAS_FILTER : FORBIDS_PROBES);
+    }
+    engine_keep_for_hold(thread);
+}
+
+static void mention_sigreturn(struct subject *subject, pid_t tid, int signal)
+{
+    const struct trace_context *context = subject->inliner->reading.context;
+    uint64_t bit = UINT64_C(1) << ((signal - 1) % 64);
+    struct proc_status status;
+    if (subject->inliner->mentioned_sigreturn || subject->signals_seen & bit)
+        return;
+    subject->signals_seen |= bit;
+    if (proc_status(tid, &status) && status.caught & bit &&
+        selection_has(context->options->calls, syscall_by_id(SYSCALL_rt_sigreturn))) {
+        subject->inliner->mentioned_sigreturn = true;
+        emit_caveat(context, NULL, "--inline does not count rt_sigreturn, the end of a handler");
+    }
+}
+
+/* A handler may unwind the stack, which it cannot do from a stub, or outlast the stubs. */
+static void leave_stubs(struct subject *subject, struct thread *thread, struct whereabouts *where)
+{
+    pid_t tid = thread->identity.tid;
+    const struct stubs *stubs = patching_stubs_at(&subject->patching, where->address);
+    if (stubs) {
+        struct evacuation evacuation = evacuate_thread(tid, stubs, true);
+        subject->patching.may_have_strays |= !evacuation.done;
+        if (evacuation.done && subject->probing)
+            reader_make_up(subject->reader, thread, &evacuation);
+    } else {
+        uint64_t origin = patching_hop_origin(&subject->patching, tid, where->address);
+        if (!origin)
+            return;
+        move_thread(tid, origin);
+    }
+    locate_thread(tid, where);
+}
+
+static bool signal_arrived(void *self UNUSED, struct thread *thread, const siginfo_t *signal)
+{
+    struct subject *subject = subject_of(thread->process);
+    pid_t tid = thread->identity.tid;
+    struct whereabouts where;
+    if (patching_is_empty(&subject->patching) || !locate_thread(tid, &where))
+        return false;
+    const struct stubs *stubs = patching_stubs_at(&subject->patching, where.address);
+    if (stubs && signal->si_signo == BELL_SIGNAL) {
+        struct bell bell = answer_bell(tid, stubs);
+        if (bell.reason != BELL_SILENT && subject->probing)
+            heed_bell(subject, thread, &bell);
+        /* Taken back for the sake of a signal that is blocked again, it would ring for ever. */
+        if (bell.reason != BELL_SILENT) {
+            subject->patching.may_have_strays |= !bell.signal_is_ours;
+            return bell.signal_is_ours;
+        }
+    }
+    leave_stubs(subject, thread, &where);
+    if (subject->probing) {
+        reader_note_signal(subject->reader, thread, &where,
+                           patching_stage(&subject->patching, where.address));
+        mention_sigreturn(subject, tid, signal->si_signo);
+    }
+    return false;
+}
+
+static int64_t tick(void *self, int64_t now)
+{
+    struct inliner *inliner = self;
+    struct subject *subject;
+    size_t records = 0;
+    inliner->ticking = false;
+    LIST_FOREACH (subject, &inliner->subjects, all) {
+        if (subject->probing)
+            records += reader_drain(subject->reader);
+        inliner->ticking |= subject->probing;
+    }
+    return !inliner->ticking ? NEVER : now + (records ? BUSY_REST_NS : IDLE_REST_NS);
+}
+
+static void flush(void *self)
+{
+    struct inliner *inliner = self;
+    struct subject *subject;
+    LIST_FOREACH (subject, &inliner->subjects, all)
+        if (subject->probing)
+            reader_report_in_flight(subject->reader);
+}
+
+static void process_leaving(void *self UNUSED, struct process *process)
+{
+    subject_leave(subject_of(process));
+}
+
+const struct observer inline_observer = {
+    .open = open_inliner,
+    .close = close_inliner,
+    .process_started = process_started,
+    .thread_started = thread_started,
+    .image_replaced = image_replaced,
+    .thread_ended = thread_ended,
+    .process_ended = process_ended,
+    .call_returned = call_returned,
+    .thread_interrupted = thread_interrupted,
+    .process_held = process_held,
+    .signal_arrived = signal_arrived,
+    .tick = tick,
+    .flush = flush,
+    .process_leaving = process_leaving,
+};

@@ -1,1 +1,33 @@
-liblattrace_a_SOURCES += tracer/inline/inline.c
+# Keeps config.h from including a C header in assembly code.
+AM_CCASFLAGS = -DHAVE_C_STATIC_ASSERT
+
+if HAVE_ZYDIS
+liblattrace_a_SOURCES += \
+	tracer/inline/closes.c tracer/inline/closes.h \
+	tracer/inline/injection.h \
+	tracer/inline/inline.c \
+	tracer/inline/install.c \
+	tracer/inline/layout.h \
+	tracer/inline/machine.h \
+	tracer/inline/object.c tracer/inline/object.h \
+	tracer/inline/patching.c tracer/inline/patching.h \
+	tracer/inline/reader.c tracer/inline/reader.h \
+	tracer/inline/remove.c \
+	tracer/inline/ring.c tracer/inline/ring.h \
+	tracer/inline/stubs.c tracer/inline/stubs.h \
+	tracer/inline/subject.c tracer/inline/subject.h \
+	tracer/inline/survey.c tracer/inline/survey.h \
+	tracer/inline/ticks.c tracer/inline/ticks.h \
+	tracer/inline/worksite.c tracer/inline/worksite.h \
+	tracer/inline/x86_64/entrances.c \
+	tracer/inline/x86_64/generate.c \
+	tracer/inline/x86_64/injection.c \
+	tracer/inline/x86_64/instruction.c tracer/inline/x86_64/instruction.h \
+	tracer/inline/x86_64/listing.c tracer/inline/x86_64/listing.h \
+	tracer/inline/x86_64/plan.c tracer/inline/x86_64/plan.h \
+	tracer/inline/x86_64/probes.S tracer/inline/x86_64/probes.h \
+	tracer/inline/x86_64/registers.h \
+	tracer/inline/x86_64/threads.c
+else
+liblattrace_a_SOURCES += tracer/inline/unsupported.c
+endif

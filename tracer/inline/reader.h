@@ -1,0 +1,50 @@
+/* Pairs the records of one process into calls, and reports those. */
+#pragma once
+
+#include "tracer/inline/machine.h"
+#include "tracer/inline/ticks.h"
+#include "tracer/observer.h"
+
+/* What all readers share. */
+struct reading {
+    const struct trace_context *context;
+    struct tick_scale scale;
+    struct rings rings;
+    struct wanted_calls wanted;
+};
+
+struct reader;
+
+/* Takes over RING. */
+struct reader *reader_new(struct reading *reading, struct process *process, struct ring *ring);
+/* Reads the last records and closes the ring. Calls that are under way stay so. */
+void reader_stop(struct reader *reader);
+/* Reports what is under way as cut off. */
+void reader_free(struct reader *reader);
+
+/* Returns how many records there were. Every function below starts with this. */
+size_t reader_drain(struct reader *reader);
+
+/* Records with KEY are THREAD's from now on. False if they are another thread's too. */
+bool reader_bind(struct reader *reader, struct thread *thread, uint64_t key);
+void reader_unbind(struct reader *reader, struct thread *thread);
+
+/* Ignores THREAD's key, which its new child has too, until THREAD returns from the vfork. False if
+ * that was not recorded. */
+bool reader_lend_key(struct reader *reader, struct thread *thread);
+
+/* Makes up for a probe that THREAD was taken out of, or had passed before it was there. */
+void reader_make_up(struct reader *reader, struct thread *thread,
+                    const struct evacuation *evacuation);
+
+/* THREAD, which is stopped, may be about to run a signal handler. */
+void reader_note_signal(struct reader *reader, struct thread *thread,
+                        const struct whereabouts *where, struct stage stage);
+
+/* THREAD is stopped and will meet no more probes. Counts a call that has returned. One that has
+ * not is left in flight, or if TO_ENGINE given to the engine. */
+void reader_settle(struct reader *reader, struct thread *thread, const struct whereabouts *where,
+                   struct stage stage, bool to_engine);
+
+void reader_note_exec(struct reader *reader, struct thread *thread);
+void reader_report_in_flight(struct reader *reader);

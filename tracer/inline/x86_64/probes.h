@@ -1,0 +1,55 @@
+/* The machine code that lattrace copies into processes, from probes.S. */
+#pragma once
+
+/* Where a probe saves registers, below the red zone. */
+#define RED_ZONE 128
+#define FRAME_RAX 0
+#define FRAME_RCX 8
+#define FRAME_RDX 16
+#define FRAME_R11 24
+#define FRAME_FLAGS 32 /* as lahf and seto leave them in ax */
+#define FRAME_RDI 40
+#define FRAME_RSI 48
+#define FRAME_R10 56
+#define FRAME_MASK 64
+#define FRAME_BELL_MASK 72
+#define FRAME_SIZE (80 + RED_ZONE)
+
+/* What the injected routine restores the thread from, as in struct recovery. */
+#define RECOVERY_DESCRIPTOR 0
+#define RECOVERY_HOW 8
+#define RECOVERY_MASK 16
+#define RECOVERY_REGISTERS 64
+
+#ifndef __ASSEMBLER__
+#include <stdint.h>
+
+enum probe_id {
+    PROBE_NONE,
+    PROBE_ENTRY,
+    PROBE_GATE_ENTRY,
+    PROBE_EXIT,
+    PROBE_GATE_EXIT,
+    PROBE_BELL_BEFORE,
+    PROBE_BELL_AFTER_MMAP,
+    PROBE_COUNT
+};
+
+/* Offsets into a probe's code, in the order that it reaches them. */
+struct probe {
+    uint32_t code; /* from probe_code */
+    uint32_t registers_saved, flags_saved;
+    uint32_t ring_operand, return_operand; /* each just past the eight bytes; the second may be 0 */
+    /* It has reserved a cell, whose number is in rcx; or, in a bell, has changed the signal mask.
+     */
+    uint32_t begun;
+    uint32_t done; /* it has filled the cell, or sent the signal */
+    uint32_t restoring, size;
+};
+
+extern const uint8_t probe_code[];
+extern const struct probe probes[PROBE_COUNT];
+
+/* The routine ends with the eight bytes of the address that it returns to. */
+extern const uint8_t injected_routine[], injected_close[], injected_routine_end[];
+#endif
