@@ -66,6 +66,9 @@ static void process_started(void *self, struct process *process, const struct or
     if (origin->kind == ORIGIN_LAUNCHED) {
         subject_start_image(subject);
     } else if (parent) {
+        /* The child inherits labels, which must have heard of every close. */
+        if (parent->probing)
+            reader_drain(parent->reader);
         if (origin->shares_memory)
             share_memory(subject, parent, origin);
         subject_start_forked(subject, parent);

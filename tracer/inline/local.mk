@@ -28,6 +28,21 @@ liblattrace_a_SOURCES += \
 	tracer/inline/x86_64/probes.S tracer/inline/x86_64/probes.h \
 	tracer/inline/x86_64/registers.h \
 	tracer/inline/x86_64/threads.c
+
+CLI_TESTS += tests/cli/inline.test
+FIXTURES += tests/fixtures/probed tests/fixtures/stopwatch tests/fixtures/vigilant
+OTHER_FIXTURES += tests/fixtures/probed_static tests/fixtures/probed_library.so \
+	tests/fixtures/unpatchable.so
 else
 liblattrace_a_SOURCES += tracer/inline/unsupported.c
 endif
+
+EXTRA_DIST += tests/fixtures/probed_library.c
+
+tests/fixtures/probed tests/fixtures/vigilant: FIXTURE_LIBS = -ldl
+tests/fixtures/vigilant: FIXTURE_FLAGS = -fexceptions
+tests/fixtures/probed_static: tests/fixtures/probed.c tests/fixtures/fixture.h
+	$(AM_V_CCLD)$(MKDIR_P) $(@D) && $(FIXTURE_CC) -static -s -DNO_LOADER -o $@ $<
+tests/fixtures/unpatchable.so: FIXTURE_FLAGS = -DUNPATCHABLE
+tests/fixtures/probed_library.so tests/fixtures/unpatchable.so: tests/fixtures/probed_library.c
+	$(AM_V_CCLD)$(MKDIR_P) $(@D) && $(FIXTURE_CC) -shared -fPIC -o $@ $<

@@ -156,7 +156,9 @@ static void note_drops(struct reader *reader, uint16_t drops)
         return;
     reader->drops = drops;
     reader->process->unbroken_since_ns = now_ns();
-    targets_forget_descriptors(LIST_FIRST(&reader->process->threads), 0, ~0U);
+    struct timeline *any = hash_get_first(reader->timelines);
+    if (any)
+        targets_forget_descriptors(any->thread, 0, ~0U);
 }
 
 static struct timeline *find_timeline(struct reader *reader, uint64_t key)
