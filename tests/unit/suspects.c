@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "tests/unit/unit.h"
 
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -71,12 +72,32 @@ static void throttling_is_blamed_only_if_long_enough(void **state UNUSED)
                     "cgroup /job was throttled for 20.0ms, having used up its CPU quota\n");
 }
 
+static void a_realtime_task_that_has_gone_is_remembered(void **state UNUSED)
+{
+    struct realtime_task tasks[] = {
+        {{7, 7, 0}, {.name = "hog", .policy = SCHED_FIFO, .realtime_priority = 50}},
+        {{8, 8, 0}, {.name = "lowly", .policy = SCHED_FIFO, .realtime_priority = 5}},
+    };
+    struct census with_tasks = {.realtime = {tasks, COUNT_OF(tasks), 0}}, without = {0};
+    struct late_wakeup wakeup = {
+        .span.duration_ns = 12 * NS_PER_MS,
+        .has_detail = true,
+        .detail.cpu_wait_ns = 12 * NS_PER_MS,
+        .stat = {.policy = SCHED_RR, .realtime_priority = 10},
+    };
+    char text[TEXT_SIZE] = "";
+    deliver_wakeup(&(struct event_sink){list_suspects, text}, &wakeup,
+                   &(struct evidence){.before = &with_tasks, .after = &without});
+    assert_string_equal(text, "hog (pid 7, SCHED_FIFO 50) has exited since, last seen on CPU 0\n");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(interrupts_are_blamed_on_their_own_cpu),
         cmocka_unit_test(stolen_time_is_blamed_on_the_hypervisor),
         cmocka_unit_test(throttling_is_blamed_only_if_long_enough),
+        cmocka_unit_test(a_realtime_task_that_has_gone_is_remembered),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -5,6 +5,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -24,20 +25,41 @@ static int by_tid(const void *left, const void *right)
     return a->tid - b->tid;
 }
 
-static cpu_shares list_tasks(void)
+static void add_task(struct census *census, pid_t pid, pid_t tid)
 {
-    cpu_shares tasks = {0};
+    struct realtime_task task = {.share = {pid, tid, cpu_time(tid)}};
+    ARRAY_PUSH(&census->tasks, task.share);
+    struct sched_param scheduling;
+    if (sched_getparam(tid, &scheduling) == 0 && scheduling.sched_priority > 0 &&
+        proc_thread_stat(tid, &task.stat))
+        ARRAY_PUSH(&census->realtime, task);
+}
+
+static void list_tasks(struct census *census)
+{
     pid_list processes = proc_list_processes();
     ARRAY_FOREACH (pid, &processes) {
         pid_list threads = proc_list_threads(*pid);
         ARRAY_FOREACH (tid, &threads)
-            ARRAY_PUSH(&tasks, (struct cpu_share){*pid, *tid, cpu_time(*tid)});
+            add_task(census, *pid, *tid);
         free(threads.items);
     }
     free(processes.items);
-    if (tasks.count)
-        qsort(tasks.items, tasks.count, sizeof tasks.items[0], by_tid);
-    return tasks;
+    if (census->tasks.count)
+        qsort(census->tasks.items, census->tasks.count, sizeof(struct cpu_share), by_tid);
+}
+
+static const struct cpu_share *find_task(const struct census *census, pid_t tid)
+{
+    struct cpu_share key = {.tid = tid};
+    return census->tasks.count
+               ? bsearch(&key, census->tasks.items, census->tasks.count, sizeof key, by_tid)
+               : NULL;
+}
+
+bool census_has_task(const struct census *census, pid_t tid)
+{
+    return find_task(census, tid) != NULL;
 }
 
 struct census census_take(bool with_tasks)
@@ -46,7 +68,7 @@ struct census census_take(bool with_tasks)
     census.interrupts = read_whole_file("/proc/interrupts");
     census.cpu_times = read_whole_file("/proc/stat");
     if (with_tasks)
-        census.tasks = list_tasks();
+        list_tasks(&census);
     census.ended_ns = now_ns();
     return census;
 }
@@ -54,6 +76,7 @@ struct census census_take(bool with_tasks)
 void census_free(struct census *census)
 {
     free(census->tasks.items);
+    free(census->realtime.items);
     free(census->interrupts);
     free(census->cpu_times);
     *census = (struct census){0};
@@ -65,8 +88,7 @@ cpu_shares census_who_ran(const struct census *before, const struct census *afte
     if (!before->tasks.count)
         return shares;
     ARRAY_FOREACH (task, &after->tasks) {
-        const struct cpu_share *then =
-            bsearch(task, before->tasks.items, before->tasks.count, sizeof *task, by_tid);
+        const struct cpu_share *then = find_task(before, task->tid);
         struct cpu_share share = *task;
         share.ran_ns -= then ? then->ran_ns : 0;
         if (share.ran_ns > 0)

@@ -2,13 +2,21 @@
  * what went on between them. */
 #pragma once
 
+#include "tracer/proc/proc.h"
 #include "tracer/wakeups/switch_log.h"
+
+/* Described in advance, as it may be gone by the time that it is suspected. */
+struct realtime_task {
+    struct cpu_share share;
+    struct proc_stat stat;
+};
 
 struct census {
     int64_t begun_ns, ended_ns; /* 0 for none, which differs from any other in nothing */
     cpu_shares tasks;           /* by tid */
-    char *interrupts;           /* /proc/interrupts */
-    char *cpu_times;            /* /proc/stat */
+    ARRAY_OF(struct realtime_task) realtime;
+    char *interrupts; /* /proc/interrupts */
+    char *cpu_times;  /* /proc/stat */
 };
 
 /* Tasks cost several microseconds each. */
@@ -19,6 +27,8 @@ static inline int64_t census_period(const struct census *before, const struct ce
 {
     return after->ended_ns - before->begun_ns;
 }
+
+bool census_has_task(const struct census *census, pid_t tid);
 
 /* The tasks that ran in between, on any CPU, longest first. */
 cpu_shares census_who_ran(const struct census *before, const struct census *after);

@@ -150,6 +150,20 @@ static void add_busy_tasks(suspect_list *suspects, const struct late_wakeup *wak
     }
 }
 
+static void add_departed_tasks(suspect_list *suspects, const struct late_wakeup *wakeup,
+                               const struct evidence *evidence)
+{
+    ARRAY_FOREACH (task, &evidence->before->realtime) {
+        if (suspects->count >= MAX_TASKS_NAMED || rank(&task->stat) <= rank(&wakeup->stat) ||
+            census_has_task(evidence->after, task->share.tid))
+            continue;
+        AUTO_FREE char *who =
+            describe_task(&task->share, task->stat.name, format_policy(&task->stat).text);
+        add_inferred(suspects,
+                     format_text("%s has exited since, last seen on CPU %d", who, task->stat.cpu));
+    }
+}
+
 static void add_slack(suspect_list *suspects, const struct late_wakeup *wakeup)
 {
     int64_t own_ns = wakeup->detail.timer_slack_ns;
@@ -197,14 +211,18 @@ static suspect_list find_suspects(const struct late_wakeup *wakeup, const struct
         add_inferred(&suspects,
                      format_text("cgroup %s was throttled for %s, having used up its CPU quota",
                                  wakeup->cgroup, format_duration(evidence->throttled_ns).text));
-    if (!waited_for_cpu)
+    if (!wakeup->overdue_ns && matters(wakeup, wakeup->detail.timer_wait_ns))
         add_slack(&suspects, wakeup);
-    if (evidence->log)
+    if (evidence->log) {
         add_seen_tasks(&suspects, wakeup, evidence->log);
-    else if (waited_for_cpu)
+    } else if (waited_for_cpu) {
+        add_departed_tasks(&suspects, wakeup, evidence);
         add_busy_tasks(&suspects, wakeup, evidence);
+    }
     if (!suspects.count || matters(wakeup, wakeup->detail.timer_wait_ns))
         add_cpu_losses(&suspects, wakeup, evidence);
+    if (!suspects.count && !evidence->log && wakeup->detail.cpu_wait_ns > 0 && waited_for_cpu)
+        add_inferred(&suspects, copy_text("a task that has exited or moved, or that /proc hides"));
     return suspects;
 }
 

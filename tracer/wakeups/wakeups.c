@@ -1,4 +1,5 @@
 /* --wakeups: how long after the deadline that it asked for a thread runs again. */
+#include "tracer/clock/stopwatch.h"
 #include "tracer/host/refusal.h"
 #include "tracer/wakeups/inquiry.h"
 #include "tracer/wakeups/sparing.h"
@@ -7,6 +8,8 @@
 #include <errno.h>
 #include <sched.h>
 #include <sys/prctl.h>
+
+#define CGROUP_LIFE_NS NS_PER_S
 
 struct wakeups {
     const struct trace_context *context;
@@ -20,8 +23,8 @@ struct wakeups {
 
 struct waking_process {
     struct process_waits waits;
-    bool knows_cgroup;
     const char *cgroup;
+    int64_t cgroup_read_ns;
 };
 
 struct waking_thread {
@@ -44,15 +47,26 @@ static bool is_wait(struct thread *thread, const struct call *call)
     return waits_call_entered(&state_of(thread)->waits, call);
 }
 
+/* A process can be moved unseen. */
+static const char *cgroup_of(struct wakeups *self, const struct thread *thread)
+{
+    struct waking_process *process = thread->process->observed[OBSERVER_WAKEUPS];
+    int64_t now = now_ns();
+    if (self->inquiry && now - process->cgroup_read_ns > CGROUP_LIFE_NS) {
+        process->cgroup_read_ns = now;
+        process->cgroup = inquiry_watch_cgroup(self->inquiry, thread->identity.tid);
+    }
+    return process->cgroup;
+}
+
 static void call_entered(void *observer, struct thread *thread, const struct call *call)
 {
     struct wakeups *self = observer;
-    struct waking_process *process = thread->process->observed[OBSERVER_WAKEUPS];
-    if (!process->knows_cgroup && self->inquiry && waits_need_call(call->info)) {
-        process->knows_cgroup = true;
-        process->cgroup = inquiry_watch_cgroup(self->inquiry, thread->identity.tid);
-    }
-    sparing_note_call(&self->sparing, &state_of(thread)->sparing, call, is_wait(thread, call));
+    bool waits = is_wait(thread, call);
+    /* Throttling is a difference, so its first reading must come before the wait. */
+    if (waits)
+        cgroup_of(self, thread);
+    sparing_note_call(&self->sparing, &state_of(thread)->sparing, call, waits);
 }
 
 static void call_returned(void *observer UNUSED, struct thread *thread, const struct call *call,
@@ -84,8 +98,7 @@ static void call_finished(void *observer, struct thread *thread, const struct ca
         deliver_wakeup(&self->context->sink, &wakeup, NULL);
         return;
     }
-    const struct waking_process *process = thread->process->observed[OBSERVER_WAKEUPS];
-    wakeup.cgroup = process->cgroup;
+    wakeup.cgroup = cgroup_of(self, thread);
     if (self->log)
         wakeup.seen = switch_log_who_ran(self->log, wakeup.detail.cpu, wakeup.span.start_ns,
                                          wakeup.span.start_ns + wakeup.span.duration_ns);
@@ -131,15 +144,23 @@ static void thread_ended(void *observer UNUSED, struct thread *thread)
     thread->observed[OBSERVER_WAKEUPS] = NULL;
 }
 
+static void explain_missing_log(const struct wakeups *self, int error)
+{
+    AUTO_FREE char *cause = explain_cpu_wide_refusal(error);
+    emit_caveat(self->context, NULL,
+                "suspects are inferred from /proc, as the tasks on a CPU cannot be seen: %s",
+                cause);
+    AUTO_CLOSE int own_switches = open_switch_records(0);
+    if (own_switches < 0)
+        emit_caveat(self->context, NULL,
+                    "without perf events, the wait for the timer includes the wait for lattrace");
+}
+
 static void start_inquiry(struct wakeups *self)
 {
     self->log = switch_log_open();
-    if (!self->log) {
-        AUTO_FREE char *cause = explain_cpu_wide_refusal(errno);
-        emit_caveat(self->context, NULL,
-                    "suspects are inferred from /proc, as the tasks on a CPU cannot be seen: %s",
-                    cause);
-    }
+    if (!self->log)
+        explain_missing_log(self, errno);
     self->inquiry = inquiry_start(self->context->sink, self->log);
     if (!self->inquiry)
         emit_caveat(self->context, NULL,
