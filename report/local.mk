@@ -54,3 +54,8 @@ liblattrace_a_SOURCES += \
 	report/views/table.c \
 	report/views/table.h \
 	report/views/views.h
+
+UNIT_TESTS += \
+	tests/unit/report_numbers \
+	tests/unit/report_recorder
+EXTRA_DIST += tests/unit/report_script.h

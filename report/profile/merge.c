@@ -35,11 +35,14 @@ static void add_in_flight(struct process_profile *into, const struct process_pro
 /* FROM is the later, and so has the last word on names and methods. */
 static void merge_process(struct process_profile *into, const struct process_profile *from)
 {
-    into->pid = from->pid;
-    into->ppid = from->ppid;
+    /* A span may be delivered after its process has ended, under an older name. */
+    if (!into->ended) {
+        into->pid = from->pid;
+        into->ppid = from->ppid;
+        replace_text(&into->name, copy_text(from->name));
+        replace_text(&into->title, copy_text(from->title));
+    }
     into->ended |= from->ended;
-    replace_text(&into->name, copy_text(from->name));
-    replace_text(&into->title, copy_text(from->title));
     if (from->engine) {
         replace_text(&into->engine, copy_text(from->engine));
         replace_text(&into->clock, copy_text(from->clock));

@@ -7,6 +7,8 @@
 #define OTHER_CALLERS "(other callers)\t(other stacks)\n"
 #define FOLDED_ID_BIT (UINT64_C(1) << 63)
 
+enum { DEEPEST_DIRECTORY = 8 };
+
 struct candidate {
     struct process_profile *process;
     struct row *row; /* NULL if it is the process that may be folded */
@@ -55,6 +57,21 @@ static size_t cost_of(const struct process_profile *process, const struct row *r
     return strcmp(key->label, OTHER_THREADS) != 0;
 }
 
+/* A file goes to its directory and a star, and that to the directory above. */
+static char *coarser_target(const char *target)
+{
+    size_t length = strlen(target), kept = 0;
+    if (length >= 2 && target[length - 1] == '*' && target[length - 2] == '/')
+        length -= 2;
+    for (size_t i = 1, depth = 0; *target == '/' && i < length && depth < DEEPEST_DIRECTORY; i++) {
+        if (target[i] == '/') {
+            kept = i + 1;
+            depth++;
+        }
+    }
+    return kept ? format_text("%.*s*", (int)kept, target) : copy_text(OTHER_TARGETS);
+}
+
 static char *coarser_label(const struct process_profile *process, const struct row *row)
 {
     const char *label = row->key.label;
@@ -62,7 +79,7 @@ static char *coarser_label(const struct process_profile *process, const struct r
         return row->key.tid ? name_less_digits(row_thread_name(process, row))
                             : copy_text(OTHER_THREADS);
     if (!is_by_stack(row->key.kind))
-        return copy_text(OTHER_TARGETS);
+        return coarser_target(label);
     const char *end_of_callers = *label ? memrchr(label, '\n', strlen(label) - 1) : NULL;
     if (!end_of_callers || strncmp(label, OTHER_CALLERS, strlen(OTHER_CALLERS)) == 0)
         return copy_text(OTHER_STACKS);
@@ -147,7 +164,7 @@ static const char *caveat_for(enum row_kind kind)
         return "too many stacks: the rarest keep only their innermost frame";
     if (is_by_thread(kind))
         return "too many threads: those with least time are summed by name";
-    return "too many targets: the rarest are summed as " OTHER_TARGETS;
+    return "too many targets: the rarest are summed by directory, or as " OTHER_TARGETS;
 }
 
 static void fold_rows(struct profile *profile, enum row_kind kind, size_t cost)
@@ -289,19 +306,31 @@ void profile_keep_calls(struct profile *profile, const struct selection *calls)
     profile->series[SPAN_SYSCALL] = NULL;
 }
 
-void profile_trim(struct profile *profile)
+/* Folding makes rows too, so it may take several rounds. False if none was needed. */
+static bool fold_excess_rows(struct profile *profile)
 {
-    size_t exited = 0, costs[ROW_KIND_COUNT] = {0};
-    ARRAY_FOREACH (process, &profile->processes)
-        exited += (*process)->ended && (*process)->pid != 0;
-    if (exited > MAX_EXITED_PROCESSES)
-        fold_exited(profile);
+    size_t costs[ROW_KIND_COUNT] = {0};
     ARRAY_FOREACH (process, &profile->processes) {
         ARRAY_FOREACH (row, &(*process)->rows)
             costs[(*row)->key.kind] += cost_of(*process, *row);
     }
+    bool folded = false;
     for (int kind = 0; kind < ROW_KIND_COUNT; kind++) {
-        if (costs[kind] > limit_for(kind))
+        if (costs[kind] > limit_for(kind)) {
             fold_rows(profile, kind, costs[kind]);
+            folded = true;
+        }
     }
+    return folded;
+}
+
+void profile_trim(struct profile *profile)
+{
+    size_t exited = 0;
+    ARRAY_FOREACH (process, &profile->processes)
+        exited += (*process)->ended && (*process)->pid != 0;
+    if (exited > MAX_EXITED_PROCESSES)
+        fold_exited(profile);
+    while (fold_excess_rows(profile))
+        continue;
 }

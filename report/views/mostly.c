@@ -71,6 +71,9 @@ char *mostly_text(const struct profile *profile, const struct table_row *row,
     }
     if (ranking.entries.count == 0)
         return NULL;
+    struct named_time *folded = lookup_name(ranking.index, OTHER_TARGETS);
+    if (folded)
+        folded->ns = 0;
     ranking_sort(&ranking);
     const struct named_time *first = ranking.entries.items[0];
     int64_t total_ns = row->stats.total_ns;
