@@ -202,24 +202,53 @@ static void join_with_next(struct bars *bars, size_t at)
             (bars->count - at - 1) * sizeof(struct bucket));
 }
 
-static struct bars bars_for(const struct histogram *histogram, size_t max_lines)
+/* STRIDE octaves a bar, and one bar for all that is below the clock's resolution. */
+static struct bars even_bars(const struct octaves *octaves, size_t stride, int64_t resolution_ns)
 {
-    struct octaves octaves = histogram_octaves(histogram);
     struct bars bars = {0};
-    for (size_t i = octaves.first; i < octaves.end; i++)
-        bars.items[bars.count++] =
-            (struct bucket){octave_low_ns(i), octave_low_ns(i + 1), octaves.counts[i]};
-    /* The neighbours with fewest calls go first. The slowest line stays, as it matters most. */
-    while (max_lines > 1 && bars.count > max_lines) {
-        size_t best = 0;
-        for (size_t at = 1; at + 2 < bars.count; at++) {
-            if (bars.items[at].count - bars.items[best].count <
-                bars.items[best + 1].count - bars.items[at + 1].count)
-                best = at;
+    for (size_t i = octaves->first, filled = stride; i < octaves->end; i++) {
+        bool unresolved = octave_low_ns(i + 1) <= resolution_ns;
+        if (unresolved ? bars.count == 0 : filled == stride) {
+            bars.items[bars.count++] = (struct bucket){.low_ns = unresolved ? 0 : octave_low_ns(i)};
+            filled = 0;
         }
-        join_with_next(&bars, best);
+        filled = unresolved ? stride : filled + 1;
+        bars.items[bars.count - 1].high_ns = octave_low_ns(i + 1);
+        add_to(&bars.items[bars.count - 1].count, octaves->counts[i]);
     }
     return bars;
+}
+
+/* Joins neighbours that are too short to change the shape. The slowest bar stays as it is. */
+static void join_sparse(struct bars *bars, size_t max_lines, int64_t sparse)
+{
+    while (bars->count > max_lines) {
+        size_t best = SIZE_MAX;
+        int64_t fewest = sparse;
+        for (size_t at = 0; at + 2 < bars->count; at++) {
+            int64_t count = capped_sum(bars->items[at].count, bars->items[at + 1].count);
+            if (count <= fewest) {
+                fewest = count;
+                best = at;
+            }
+        }
+        if (best == SIZE_MAX)
+            return;
+        join_with_next(bars, best);
+    }
+}
+
+static struct bars bars_for(const struct histogram *histogram, int64_t resolution_ns,
+                            size_t max_lines)
+{
+    struct octaves octaves = histogram_octaves(histogram);
+    max_lines = max_lines ? MAX(max_lines, 2) : SIZE_MAX;
+    for (size_t stride = 1;; stride++) {
+        struct bars bars = even_bars(&octaves, stride, resolution_ns);
+        join_sparse(&bars, max_lines, octaves.tallest / 10);
+        if (bars.count <= max_lines)
+            return bars;
+    }
 }
 
 /* Bounds are whole numbers of their unit. */
@@ -234,12 +263,13 @@ static struct short_text bound_text(int64_t ns)
     return bound;
 }
 
-void page_histogram(struct page *page, const struct stats *stats, size_t max_lines)
+void page_histogram(struct page *page, const struct stats *stats, int64_t resolution_ns,
+                    size_t max_lines)
 {
     static const char FULL_BAR[BAR_WIDTH + 1] =
         "##################################################";
     enum { BOUNDS_WIDTH = 24 };
-    struct bars bars = bars_for(&stats->histogram, max_lines);
+    struct bars bars = bars_for(&stats->histogram, resolution_ns, max_lines);
     int64_t tallest = 1;
     for (size_t i = 0; i < bars.count; i++)
         tallest = MAX(tallest, bars.items[i].count);
@@ -266,5 +296,5 @@ void text_table(FILE *out, const struct table *table, size_t width)
 
 void text_histogram(FILE *out, const struct stats *stats, size_t width)
 {
-    page_histogram(&(struct page){.out = out, .width = width}, stats, 0);
+    page_histogram(&(struct page){.out = out, .width = width}, stats, 0, 0);
 }

@@ -5,15 +5,13 @@
 
 #include <string.h>
 
-enum { SCREEN_LINES = 40, GROUPS_DETAILED = 20, CHANGES_SHOWN = 25 };
+enum { SCREEN_LINES = 40, GROUPS_DETAILED = 20, CHANGES_SHOWN = 25, ROOM_STEPS = 31 };
 
-/* The overview takes the first of these that fits a screen. */
-static const struct room OVERVIEW_ROOMS[] = {
-    /* syscalls, processes, targets, slowest, waiting, histogram, code, warnings */
-    {14, 8, 5, 3, 4, 12, 10, 6}, {10, 6, 4, 3, 3, 9, 10, 5}, {8, 4, 3, 3, 2, 7, 10, 4},
-    {6, 3, 3, 2, 2, 6, 8, 3},    {5, 2, 2, 2, 1, 5, 6, 3},
-};
-
+/* The overview gets as much of the way from the least to the most as fits a screen.
+ * Each is: syscalls, processes, targets, slowest, waiting, histogram, code, warnings. */
+static const struct room LEAST_ROOM = {6, 3, 2, 1, 2, 6, 10, 3};
+static const struct room MOST_ROOM = {16, 12, 6, 5, 6, 16, 10, 6};
+static const struct room USUAL_ROOM = {10, 6, 4, 3, 4, 0, 10, 6};
 static const struct room DETAILED_ROOM = {12, 0, 5, 10, 0, 0, 10, 0};
 static const struct room WHOLE_ROOM = {0, 0, 30, 10, 0, 0, 30, 0};
 
@@ -64,7 +62,8 @@ static bool has_rows(const struct profile *profile)
 
 static void write_overview(struct text_report *report)
 {
-    write_time(report);
+    if (report->profile->processes.count == 1)
+        write_time(report);
     if (!has_rows(report->profile)) {
         page_gap(&report->page);
         page_paragraph(&report->page, INK_PLAIN, "", "Nothing that was asked for happened.");
@@ -225,19 +224,31 @@ static size_t lines_of_overview(struct text_report trial)
     return trial.page.lines;
 }
 
+static struct room room_at(size_t step)
+{
+#define PART_WAY(part) \
+    .part = LEAST_ROOM.part + (MOST_ROOM.part - LEAST_ROOM.part) * step / ROOM_STEPS
+    return (struct room){PART_WAY(syscalls), PART_WAY(processes), PART_WAY(targets),
+                         PART_WAY(slowest),  PART_WAY(waiting),   PART_WAY(histogram),
+                         PART_WAY(code),     PART_WAY(warnings)};
+#undef PART_WAY
+}
+
 static struct room room_for_overview(struct text_report trial)
 {
     const struct report_options *options = trial.options;
-    if (options->all_histograms || options->histogram_calls || options->top) {
-        trial.room = with_top(OVERVIEW_ROOMS[1], options->top);
-        trial.room.histogram = 0;
-        return trial.room;
+    if (options->all_histograms || options->histogram_calls || options->top)
+        return with_top(USUAL_ROOM, options->top);
+    size_t fits = 0;
+    for (size_t most = ROOM_STEPS; fits < most;) {
+        size_t step = (fits + most + 1) / 2;
+        trial.room = room_at(step);
+        if (lines_of_overview(trial) <= SCREEN_LINES)
+            fits = step;
+        else
+            most = step - 1;
     }
-    for (size_t i = 0;; i++) {
-        trial.room = OVERVIEW_ROOMS[i];
-        if (i + 1 == COUNT_OF(OVERVIEW_ROOMS) || lines_of_overview(trial) <= SCREEN_LINES)
-            return trial.room;
-    }
+    return room_at(fits);
 }
 
 void write_text(FILE *out, const struct profile *profile, const struct report_options *options)

@@ -90,7 +90,7 @@ static void write_meanings(struct text_report *report, const struct table *table
         const char *description = description_of(row->scope.operation);
         if (!description || (i == 0 && row->stats.histogram.count > 0))
             continue;
-        AUTO_FREE char *item = format_text("%s %s", row->scope.operation, description);
+        AUTO_FREE char *item = format_text("%s: %s", row->scope.operation, description);
         if (strlen(line ?: "") + strlen("; ") + strlen(item) <= report->page.width)
             append_item(&line, "; ", "%s", item);
     }
@@ -158,10 +158,10 @@ void write_titled_histogram(struct text_report *report, const char *title,
     }
     if (row->stats.bytes)
         append_item(&text, ", ", "%s", format_bytes(row->stats.bytes).text);
-    AUTO_FREE char *line = format_text("%s%s%s", title, text ? ": " : "", text ?: "");
+    AUTO_FREE char *line = format_text("%s%s%s", title, text ? "; " : "", text ?: "");
     page_gap(&report->page);
     page_paragraph(&report->page, INK_HEADING, "", line);
-    page_histogram(&report->page, &row->stats, report->room.histogram);
+    page_histogram(&report->page, &row->stats, row->resolution_ns, report->room.histogram);
 }
 
 static void write_call_histogram(struct text_report *report, const struct table_row *row)
@@ -171,7 +171,7 @@ static void write_call_histogram(struct text_report *report, const struct table_
     if (row->scope.target)
         append_item(&title, " on ", "%s", row->scope.target);
     else if (description)
-        append_item(&title, " ", "%s", description);
+        append_item(&title, ": ", "%s", description);
     write_titled_histogram(report, title, row);
 }
 

@@ -151,8 +151,10 @@ static struct stats *stats_for(struct tally *tally, const struct cell_key *key,
 
 static void add_outlier(struct tally *tally, const struct event *event, struct epoch epoch)
 {
-    static const struct wakeup_detail no_detail = {-1,         NULL, UNMEASURED, UNMEASURED,
-                                                   UNMEASURED, NULL, 0};
+    static const struct wakeup_detail no_detail = {.cpu = -1,
+                                                   .timer_slack_ns = UNMEASURED,
+                                                   .timer_wait_ns = UNMEASURED,
+                                                   .cpu_wait_ns = UNMEASURED};
     const struct span *span = event->span;
     const struct wakeup_detail *detail = span->wakeup ? span->wakeup : &no_detail;
     struct outlier outlier = {
@@ -202,7 +204,8 @@ static void add_span(struct tally *tally, const struct event *event, struct epoc
     int64_t ended_ns = capped_sum(MAX(span->start_ns - epoch.start_ns, 0), span->duration_ns);
     series_add(&tally->profile->series[span->kind], ended_ns, octave_of(span->duration_ns),
                MAX(span->weight, 1));
-    bool is_notable = !span->weight && (span->kind != SPAN_WAKEUP || span->wakeup);
+    bool is_notable = !span->weight && (span->kind != SPAN_WAKEUP || span->wakeup) &&
+                      !is_unclear_futex(span->operation, span->wait_class);
     if (is_notable && profile_wants_outlier(tally->profile, span->kind, span->duration_ns))
         add_outlier(tally, event, epoch);
 }

@@ -113,9 +113,15 @@ static int most_urgent_first(const void *left_entry, const void *right_entry)
                ?: largest_first(waited_ns(left), waited_ns(right)) ?: left->tid - right->tid;
 }
 
+/* At the end of a trace, which idle thread waits where is of little interest. */
+static bool is_brief(const struct waiting_call *call)
+{
+    return call->wait_class == WAIT_IDLE && call->elapsed_ns > 0;
+}
+
 static struct crowd *join_crowd(Hash_table *crowds, const struct waiting_call *call)
 {
-    AUTO_FREE char *thread = name_less_digits(call->thread);
+    AUTO_FREE char *thread = name_less_digits(is_brief(call) ? "" : call->thread);
     struct crowd *fresh = NEW(struct crowd);
     fresh->longest = call;
     fresh->likeness = format_text("%s\n%s\n%s\n%s\n%d", thread, call->operation, call->target ?: "",
@@ -136,12 +142,14 @@ static struct crowd *join_crowd(Hash_table *crowds, const struct waiting_call *c
 static void add_crowd(struct table *table, const struct crowd *crowd)
 {
     const struct waiting_call *call = crowd->longest;
-    const char *inside =
-        call->arguments && !crowd->arguments_differ ? call->arguments : call->target;
+    const char *inside = call->arguments && !crowd->arguments_differ && !is_brief(call)
+                             ? call->arguments
+                             : call->target;
     struct cell *cell = table_add_row(table)->cells;
     (cell++)->number = call->tid;
     (cell++)->number = crowd->count;
-    (cell++)->text = crowd->names_differ ? name_less_digits(call->thread) : copy_text(call->thread);
+    (cell++)->text = crowd->names_differ && !is_brief(call) ? name_less_digits(call->thread)
+                                                            : copy_text(call->thread);
     (cell++)->text =
         inside ? format_text("%s(%s)", call->operation, inside) : copy_text(call->operation);
     (cell++)->text = copy_text(WAIT_CLASS_NAMES[call->wait_class]);

@@ -1,5 +1,5 @@
 /* The MOSTLY ON and MOSTLY IN columns. */
-#include "report/profile/build.h"
+
 #include "report/views/rows.h"
 
 #include <string.h>
@@ -16,16 +16,6 @@ static void add_by_target(void *ranking, const struct process_profile *process U
                           const struct row *row)
 {
     add_to(&ranking_entry(ranking, row->key.label)->ns, row->stats.total_ns);
-}
-
-static void add_unclear_by_thread(void *ranking, const struct process_profile *process,
-                                  const struct row *row)
-{
-    if (row->key.wait_class != WAIT_UNCLEAR)
-        return;
-    AUTO_FREE char *name = name_less_digits(row_thread_name(process, row));
-    AUTO_FREE char *label = format_text("threads %s", name);
-    add_to(&ranking_entry(ranking, label)->ns, row->stats.total_ns);
 }
 
 static char *with_share(const char *name, int64_t ns, int64_t total_ns)
@@ -66,8 +56,6 @@ char *mostly_text(const struct profile *profile, const struct table_row *row,
         visit_rows(profile, kind, scope, classes, add_by_operation, &ranking);
     } else if (!scope->thread && !scope->target) {
         visit_rows(profile, ROW_TARGET, scope, classes, add_by_target, &ranking);
-        if (ranking.entries.count == 0 && row->class_ns[WAIT_UNCLEAR])
-            visit_rows(profile, ROW_THREAD, scope, classes, add_unclear_by_thread, &ranking);
     }
     if (ranking.entries.count == 0)
         return NULL;

@@ -1,9 +1,21 @@
 /* A line for each process, and the account of its time. */
+#include "base/clock.h"
 #include "report/views/rows.h"
 
 #include <string.h>
 
 enum { NAMES_SHOWN = 2 };
+
+enum time_use {
+    USE_USER,
+    USE_KERNEL,
+    USE_CPU_WAIT,
+    USE_BLOCKED,
+    USE_IDLE,
+    USE_OTHER, /* asleep in calls that are unclear or were not traced */
+    USE_TRACING,
+    USE_COUNT
+};
 
 enum {
     AT_HOST,
@@ -33,13 +45,22 @@ static const struct column COLUMNS[] = {
     {"process", "PROCESS", .type = COLUMN_TEXT},
 };
 
-struct account account_new(void)
-{
-    struct account account = {0};
-    for (int use = 0; use < USE_COUNT; use++)
-        account.ns[use] = UNMEASURED;
-    return account;
-}
+static const struct column TIME_COLUMNS[] = {
+    {"user", "user CPU", .type = COLUMN_SHARE},
+    {"kernel", "kernel CPU", .type = COLUMN_SHARE},
+    {"cpu_wait", "waiting for a CPU", .type = COLUMN_SHARE},
+    {"blocked", "blocked", .type = COLUMN_SHARE},
+    {"idle", "idle", .type = COLUMN_SHARE},
+    {"other", "other", COLUMN_SHARE, .hides_zero = true},
+    {"tracing", "tracing", COLUMN_SHARE, .hides_zero = true},
+};
+
+/* Where the time of some processes' threads went. */
+struct account {
+    int64_t whole_ns;
+    int64_t ns[USE_COUNT];
+    bool measured[USE_COUNT];
+};
 
 /* Time asleep in traced calls, by class. False if none were traced. */
 static bool time_asleep(const struct process_profile *process, int64_t asleep[WAIT_CLASS_COUNT])
@@ -56,37 +77,71 @@ static bool time_asleep(const struct process_profile *process, int64_t asleep[WA
     return traced;
 }
 
-static int64_t take_from(int64_t *left, int64_t wanted)
+/* The parts overlap: a stop uses kernel CPU and waits for a CPU, and so may a call that slept. What
+ * they exceed the whole by comes first out of those two, as far as tracing explains it. */
+static void remove_overlap(int64_t ns[USE_COUNT], int64_t whole_ns)
 {
-    int64_t taken = MIN(*left, wanted);
-    *left -= MAX(taken, 0);
-    return taken;
+    static const enum time_use order[] = {USE_CPU_WAIT, USE_KERNEL, USE_IDLE, USE_OTHER,
+                                          USE_BLOCKED};
+    int64_t sum = 0;
+    for (int use = 0; use < USE_COUNT; use++)
+        add_to(&sum, MAX(ns[use], 0));
+    ns[USE_OTHER] += MAX(whole_ns - sum, 0);
+    int64_t excess = MAX(sum - whole_ns, 0), from_stops = MIN(excess, MAX(ns[USE_TRACING], 0));
+    excess -= from_stops;
+    for (size_t i = 0; i < COUNT_OF(order); i++) {
+        int64_t *left = order[i] <= USE_CPU_WAIT ? &from_stops : &excess;
+        int64_t taken = MIN(*left, MAX(ns[order[i]], 0));
+        ns[order[i]] -= taken;
+        *left -= taken;
+    }
 }
 
-/* The kernel's own figures are taken first, since a call's time may include a wait for a CPU. */
-void account_add(struct account *account, const struct process_profile *process)
+static void account_add(struct account *account, const struct process_profile *process)
 {
     const struct usage *usage = &process->usage;
     if (usage->thread_time_ns <= 0)
         return;
-    int64_t ns[USE_COUNT] = {usage->user_ns, usage->kernel_ns, usage->cpu_wait_ns, UNMEASURED,
-                             UNMEASURED};
-    int64_t left = usage->thread_time_ns, asleep[WAIT_CLASS_COUNT] = {0};
-    for (int use = USE_USER; use <= USE_CPU_WAIT; use++)
-        take_from(&left, ns[use]);
-    if (time_asleep(process, asleep)) {
-        ns[USE_BLOCKED] = take_from(&left, capped_sum(asleep[WAIT_WORK], asleep[WAIT_BLOCKED]));
-        ns[USE_IDLE] = take_from(&left, asleep[WAIT_IDLE]);
-    }
-    int64_t unclear_ns = take_from(&left, asleep[WAIT_UNCLEAR]);
-    ns[USE_TRACING] = take_from(&left, usage->tracing_ns);
-    ns[USE_OTHER] = left + unclear_ns;
+    int64_t asleep[WAIT_CLASS_COUNT] = {0};
+    bool traced = time_asleep(process, asleep);
+    int64_t ns[USE_COUNT] = {
+        [USE_USER] = usage->user_ns,
+        [USE_KERNEL] = usage->kernel_ns,
+        [USE_CPU_WAIT] = usage->cpu_wait_ns,
+        [USE_BLOCKED] = traced ? capped_sum(asleep[WAIT_WORK], asleep[WAIT_BLOCKED]) : UNMEASURED,
+        [USE_IDLE] = traced ? asleep[WAIT_IDLE] : UNMEASURED,
+        [USE_OTHER] = asleep[WAIT_UNCLEAR],
+        [USE_TRACING] = usage->tracing_ns,
+    };
+    remove_overlap(ns, usage->thread_time_ns);
     for (int use = 0; use < USE_COUNT; use++) {
-        if (ns[use] >= 0) {
-            account->ns[use] = capped_sum(MAX(account->ns[use], 0), ns[use]);
-            add_to(&account->whole_ns, ns[use]);
-        }
+        account->measured[use] |= ns[use] >= 0;
+        add_to(&account->ns[use], MAX(ns[use], 0));
+        add_to(&account->whole_ns, MAX(ns[use], 0));
     }
+}
+
+static void fill_shares(struct cell *cells, const struct account *account)
+{
+    for (int use = 0; use < USE_COUNT; use++) {
+        int64_t share =
+            account->measured[use] ? share_of(account->ns[use], account->whole_ns) : UNMEASURED;
+        bool trifling = TIME_COLUMNS[use].hides_zero && share < WHOLE_SHARE / 50;
+        cells[use].number = trifling ? MIN(share, 0) : share;
+    }
+}
+
+struct table *table_of_time(const struct profile *profile, const struct scope *scope)
+{
+    struct account account = {0};
+    ARRAY_FOREACH (process, &profile->processes) {
+        if (scope_has_process(scope, *process))
+            account_add(&account, *process);
+    }
+    struct table *table = table_new(TIME_COLUMNS, USE_COUNT);
+    if (account.whole_ns > 0)
+        fill_shares(table_add_row(table)->cells, &account);
+    return table;
 }
 
 struct line {
@@ -110,11 +165,7 @@ static void add_line(struct table *table, const struct profile *profile, struct 
         cells[AT_PID].number = process->pid;
     for (int at = AT_CALLS; at <= AT_P99 && profile_has(profile, ROW_SYSCALL); at++)
         cells[at] = figure_cell(row, COLUMNS[at].key);
-    for (int use = 0; use < USE_COUNT; use++) {
-        int64_t share = share_of(line->account.ns[use], line->account.whole_ns);
-        bool trifling = COLUMNS[AT_USES + use].hides_zero && share < WHOLE_SHARE / 50;
-        cells[AT_USES + use].number = trifling ? MIN(share, 0) : share;
-    }
+    fill_shares(cells + AT_USES, &line->account);
     if (process) {
         cells[AT_MOSTLY].text = mostly_text(profile, row, classes);
         cells[AT_TITLE].text =
@@ -136,15 +187,16 @@ static void add_to_line(struct line *into, struct line *from)
     into->row.rest += MAX(from->row.rest, 1);
     add_to(&into->account.whole_ns, from->account.whole_ns);
     for (int use = 0; use < USE_COUNT; use++) {
-        if (from->account.ns[use] >= 0)
-            into->account.ns[use] =
-                capped_sum(MAX(into->account.ns[use], 0), from->account.ns[use]);
+        into->account.measured[use] |= from->account.measured[use];
+        add_to(&into->account.ns[use], from->account.ns[use]);
     }
 }
 
+/* CPU time comes in ticks, so a little of it means nothing. */
 static int64_t busyness(const struct line *line)
 {
-    return capped_sum(line->row.stats.total_ns, MAX(line->account.ns[USE_USER], 0));
+    return capped_sum(line->row.stats.total_ns,
+                      MAX(line->account.ns[USE_USER] - 50 * NS_PER_MS, 0));
 }
 
 static int busiest_first(const void *left_entry, const void *right_entry)
@@ -153,15 +205,15 @@ static int busiest_first(const void *left_entry, const void *right_entry)
     const struct scope *ours = &left->row.scope, *theirs = &right->row.scope;
     int order = largest_first(busyness(left), busyness(right));
     order = order ?: largest_first(left->row.all_calls, right->row.all_calls);
-    if (ours->process && theirs->process)
-        return order ?: ours->process->pid - theirs->process->pid;
-    return order ?: compare_text(ours->name, theirs->name);
+    order = order ?: compare_text(ours->name, theirs->name);
+    return order || !ours->process || !theirs->process ? order
+                                                       : ours->process->pid - theirs->process->pid;
 }
 
 static struct line line_for(const struct process_profile *process)
 {
     struct line line = {.row.scope.process = process, .members = process->members};
-    line.account = account_new();
+
     account_add(&line.account, process);
     return line;
 }
@@ -193,8 +245,11 @@ static line_list sum_by_name(struct line *lines, size_t count)
         const char *name = lines[i].row.scope.process->name;
         struct named_time *position = ranking_entry(&positions, name);
         if (position->ns == 0) {
-            ARRAY_PUSH(&sums, (struct line){.row.scope.name = name, .account = account_new()});
+            ARRAY_PUSH(&sums,
+                       (struct line){.row.scope = {lines[i].row.scope.process, .name = name}});
             position->ns = (int64_t)sums.count;
+        } else {
+            sums.items[position->ns - 1].row.scope.process = NULL;
         }
         add_to_line(&sums.items[position->ns - 1], &lines[i]);
     }
@@ -217,7 +272,7 @@ struct table *table_of_processes(const struct profile *profile,
         add_line(table, profile, &lines.items[i], query.classes);
     line_list sums = shown < lines.count ? sum_by_name(lines.items + shown, lines.count - shown)
                                          : (line_list){0};
-    struct line others = {.account = account_new()};
+    struct line others = {0};
     for (size_t i = 0; i < sums.count; i++) {
         if (i < NAMES_SHOWN || sums.count == NAMES_SHOWN + 1)
             add_line(table, profile, &sums.items[i], query.classes);

@@ -36,26 +36,6 @@ void ranking_clear(struct ranking *ranking);
 char *mostly_text(const struct profile *profile, const struct table_row *row,
                   enum class_filter classes);
 
-/* Where the time of some processes' threads went. Each may be UNMEASURED. */
-enum time_use {
-    USE_USER,
-    USE_KERNEL,
-    USE_CPU_WAIT,
-    USE_BLOCKED,
-    USE_IDLE,
-    USE_OTHER, /* asleep in calls that are unclear or were not traced */
-    USE_TRACING,
-    USE_COUNT
-};
-
-struct account {
-    int64_t whole_ns;
-    int64_t ns[USE_COUNT];
-};
-
-struct account account_new(void);
-void account_add(struct account *account, const struct process_profile *process);
-
 /* In millionths, or UNMEASURED. */
 int64_t share_of(int64_t part, int64_t whole);
 /* Takes NULL as "". */

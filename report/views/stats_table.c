@@ -353,6 +353,33 @@ static void add_row(struct table *table, const struct profile *profile, const st
     }
 }
 
+static bool is_mostly_unclear_futex(const struct table_row *row)
+{
+    return row->class_ns[WAIT_UNCLEAR] > row->stats.total_ns / 2 &&
+           is_unclear_futex(row->scope.operation, WAIT_UNCLEAR);
+}
+
+/* A pool of threads can wait many times longer than the trace, and would bury the work. So unclear
+ * futex waits are the last rows that are shown, unless there is next to nothing else. */
+static void demote_unclear_futexes(struct gathering *gathering, int64_t duration_ns)
+{
+    enum { USUALLY_SHOWN = 10, NEXT_TO_NOTHING = 100 };
+    struct group **groups = gathering->groups.items;
+    size_t end = MIN(gathering->groups.count, gathering->query->top ?: USUALLY_SHOWN);
+    int64_t certain_ns = 0;
+    for (size_t i = 0; i < gathering->groups.count; i++)
+        add_to(&certain_ns,
+               is_mostly_unclear_futex(&groups[i]->row) ? 0 : groups[i]->row.stats.total_ns);
+    for (size_t at = end; at-- > 0;) {
+        struct group *group = groups[at];
+        if (!is_mostly_unclear_futex(&group->row) ||
+            certain_ns < MIN(group->row.stats.total_ns, duration_ns) / NEXT_TO_NOTHING)
+            continue;
+        memmove(groups + at, groups + at + 1, (--end - at) * sizeof(struct group *));
+        groups[end] = group;
+    }
+}
+
 static void gather_and_sort(struct gathering *gathering, const struct profile *profile)
 {
     const struct query *query = gathering->query;
@@ -374,6 +401,8 @@ static void gather_and_sort(struct gathering *gathering, const struct profile *p
     enum sort_key sort = query->sort;
     if (kept)
         qsort_r(gathering->groups.items, kept, sizeof(struct group *), compare_groups, &sort);
+    if (sort == SORT_TIME && query->classes == CLASSES_RANKED && (query->keys & KEY_OPERATION))
+        demote_unclear_futexes(gathering, profile->duration_ns);
 }
 
 struct table *table_of_stats(const struct profile *profile, const struct query *query)

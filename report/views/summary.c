@@ -107,19 +107,13 @@ char *summary_errors(const struct stats *stats, bool retries)
 
 char *summary_time(const struct profile *profile, const struct scope *scope)
 {
-    static const char *const words[USE_COUNT] = {
-        "user CPU", "kernel CPU", "waiting for a CPU", "blocked", "idle", "other", "tracing"};
-    struct account account = account_new();
-    ARRAY_FOREACH (process, &profile->processes) {
-        if (scope_has_process(scope, *process))
-            account_add(&account, *process);
-    }
+    AUTO_TABLE struct table *table = table_of_time(profile, scope);
     char *text = NULL;
-    for (int use = 0; use < USE_COUNT; use++) {
-        int64_t share = share_of(account.ns[use], account.whole_ns);
-        if (share >= (use < USE_OTHER ? 0 : WHOLE_SHARE / 200))
-            append_item(&text, ", ", "%s %s", words[use],
-                        format_share((double)share / WHOLE_SHARE).text);
+    for (size_t i = 0; table->rows.count && i < table->columns.count; i++) {
+        if (table_column_is_blank(table, i))
+            continue;
+        AUTO_FREE char *share = cell_text(table->columns.items[i], &table->rows.items[0].cells[i]);
+        append_item(&text, ", ", "%s %s", table->columns.items[i]->title, share);
     }
     return text;
 }
@@ -167,9 +161,9 @@ char *summary_clock(const struct profile *profile)
     const struct process_profile *typical = profile_typical_method(profile);
     if (!typical)
         return NULL;
-    char *text = format_text("timed by %s", typical->engine);
+    char *text = copy_text(typical->engine);
     if (typical->clock)
-        append_item(&text, " ", "with %s", typical->clock);
+        append_item(&text, "; ", "clock: %s", typical->clock);
     if (typical->resolution_ns)
         append_item(&text, ", ", "resolution %s", format_duration(typical->resolution_ns).text);
     return text;

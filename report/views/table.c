@@ -132,8 +132,8 @@ char *marks_legend(unsigned marks)
     if (marks & MARK_ESTIMATED)
         append_item(&legend, "; ", "~ estimated");
     if (marks & MARK_UNRESOLVED)
-        append_item(&legend, "; ", "< below the clock's resolution");
+        append_item(&legend, "; ", "< below resolution");
     if (marks & MARK_UNCLEAR)
-        append_item(&legend, "; ", "? unclear if blocked or idle (-k tells)");
+        append_item(&legend, "; ", "? unclear: may be idle");
     return legend;
 }

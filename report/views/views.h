@@ -44,6 +44,9 @@ struct cell figure_cell(const struct table_row *row, const char *key);
 struct table *table_of_processes(const struct profile *profile,
                                  const struct report_options *options, size_t top);
 
+/* One row of those shares for all the processes in SCOPE, titled in words; none if unmeasured. */
+struct table *table_of_time(const struct profile *profile, const struct scope *scope);
+
 /* The slowest calls, replies or faults, or the worst wake-ups with their suspects. */
 struct table *table_of_slowest(const struct profile *profile, enum span_kind kind, size_t top);
 

@@ -104,10 +104,12 @@ static void numbers_read_well(void **state UNUSED)
     static const struct {
         int64_t ns;
         const char *text;
-    } durations[] = {{UNMEASURED, "-"},     {0, "0"},           {999, "999ns"},
-                     {5149, "5.1us"},       {9950, "10us"},     {999499, "999us"},
-                     {999500, "1.0ms"},     {20 * MS, "20.0ms"}, {209 * MS, "209ms"},
-                     {999600 * US, "1.00 s"}, {600000 * MS, "600 s"}, {INT64_MAX, "106752.0 d"}};
+    } durations[] = {{UNMEASURED, "-"},      {0, "0"},
+                     {999, "999ns"},         {5149, "5.1us"},
+                     {9950, "10us"},         {999499, "999us"},
+                     {999500, "1.0ms"},      {20 * MS, "20.0ms"},
+                     {209 * MS, "209ms"},    {999600 * US, "1.00 s"},
+                     {600000 * MS, "600 s"}, {INT64_MAX, "106752.0 d"}};
     for (size_t i = 0; i < COUNT_OF(durations); i++)
         assert_string_equal(format_duration(durations[i].ns).text, durations[i].text);
     assert_string_equal(format_count(999).text, "999");

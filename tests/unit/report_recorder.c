@@ -58,8 +58,10 @@ static void what_was_not_measured_is_null(void **state UNUSED)
     SPAN(&script, "fault", UNMEASURED, .kind = SPAN_FAULT, .weight = 7);
     AUTO_PROFILE struct profile *profile = script_end(&script);
     AUTO_FREE char *json = render(FORMAT_JSON, profile, (struct report_options){0});
-    assert_says(json, "\"calls\":7,\"partial\":0,\"total_ns\":null,\"idle_ns\":null,\"cpu_ns\":null");
-    assert_says(json, "\"min_ns\":null,\"p50_ns\":null,\"p90_ns\":null,\"p99_ns\":null,\"max_ns\":null");
+    assert_says(json,
+                "\"calls\":7,\"partial\":0,\"total_ns\":null,\"idle_ns\":null,\"cpu_ns\":null");
+    assert_says(json,
+                "\"min_ns\":null,\"p50_ns\":null,\"p90_ns\":null,\"p99_ns\":null,\"max_ns\":null");
     assert_says(json, "\"peak_rss_bytes\":null");
     assert_says(json, "\"estimated\":false");
     assert_says(json, "\"syscalls\":[],\n \"targets\":[],\n \"threads\":[],\n \"replies\":[]");
@@ -134,7 +136,8 @@ static void slow_calls_get_a_whole_line(void **state UNUSED)
     assert_string_equal(cut, "1700000000.003999 100/101 flock(3) = ? <at least 1.0ms>\n");
     SPAN(&script, "read", MS, .result = 5, .target = "/\"q\"");
     AUTO_FREE char *json = lines_of(&script, (struct line_style){.json = true});
-    assert_says(json, "\"target\":\"/\\\"q\\\"\",\"result\":5,\"errno\":null,\"duration_ns\":1000000,");
+    assert_says(json,
+                "\"target\":\"/\\\"q\\\"\",\"result\":5,\"errno\":null,\"duration_ns\":1000000,");
     profile_free(script_end(&script));
 }
 
@@ -232,7 +235,8 @@ static void rare_targets_and_threads_are_folded(void **state UNUSED)
         assert_int_equal(FIGURE(profile, "total_ns", .scope.target = "/data/hot"), MS);
         assert_int_equal(FIGURE(profile, "total_ns", .scope.tid = 100), MS);
         assert_true(FIGURE(profile, "calls", .scope.thread = "pool-*") > 0);
-        assert_int_equal(FIGURE(profile, "calls", .scope.target = OTHER_TARGETS) == 0, keeps_up);
+        assert_true(FIGURE(profile, "calls", .scope.target = keeps_up ? "/data/*" : OTHER_TARGETS) >
+                    CALLS / 4);
     }
 }
 
