@@ -15,6 +15,7 @@ liblattrace_a_SOURCES += \
 	report/formats/text.c \
 	report/formats/text_beyond.c \
 	report/formats/text_calls.c \
+	report/formats/text_waiting.c \
 	report/lines.c \
 	report/lines.h \
 	report/options.h \

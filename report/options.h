@@ -26,5 +26,6 @@ struct report_options {
     const struct selection *histogram_calls; /* --histogram=SET, or NULL */
     bool rank_idle;
     bool colour;
+    size_t width; /* of the terminal, or 0. Text is laid out for 60 to 100 columns. */
     const struct profile *baseline; /* or NULL */
 };

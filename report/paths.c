@@ -52,10 +52,14 @@ static char *in_resolved_directory(const char *path)
 void paths_add(text_list *paths, const char *path)
 {
     char *absolute = made_absolute(path);
-    add_once(paths, copy_text(path));
-    add_once(paths, realpath(path, NULL));
-    add_once(paths, in_resolved_directory(absolute));
-    add_once(paths, absolute);
+    char *spellings[] = {copy_text(path), realpath(path, NULL), in_resolved_directory(absolute),
+                         absolute};
+    bool is_tree = *path && path[strlen(path) - 1] == '/';
+    for (size_t i = 0; i < COUNT_OF(spellings); i++) {
+        if (spellings[i] && is_tree)
+            add_once(paths, join(spellings[i], ""));
+        add_once(paths, spellings[i]);
+    }
 }
 
 bool paths_match(const text_list *paths, const char *target)
@@ -65,7 +69,8 @@ bool paths_match(const text_list *paths, const char *target)
     ARRAY_FOREACH (path, paths) {
         size_t length = strlen(*path);
         if (strncmp(target, *path, length) == 0 &&
-            (target[length] == '\0' || strcmp(target + length, " (deleted)") == 0))
+            (target[length] == '\0' || (length > 0 && target[length - 1] == '/') ||
+             strcmp(target + length, " (deleted)") == 0))
             return true;
     }
     return false;

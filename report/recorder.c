@@ -98,8 +98,10 @@ static bool wants_event(const struct recorder *recorder, const struct event *eve
 {
     if (event->kind == EVENT_SPAN)
         return wants_span(recorder, event->span);
-    return event->kind != EVENT_IN_FLIGHT || recorder->paths.count == 0 ||
-           paths_match(&recorder->paths, event->in_flight->target);
+    if (event->kind != EVENT_IN_FLIGHT)
+        return true;
+    return recorder->outcome == OUTCOME_ANY &&
+           (recorder->paths.count == 0 || paths_match(&recorder->paths, event->in_flight->target));
 }
 
 static void ring(struct recorder *recorder)

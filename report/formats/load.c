@@ -14,6 +14,7 @@ static void read_in_flight(struct reader *reader, json_t *object, void *process)
         .target = read_text_or(reader, object, "target", NULL),
         .arguments = read_text_or(reader, object, "arguments", NULL),
         .holder = read_text_or(reader, object, "holder", NULL),
+        .stack = json_object_get(object, "frames") ? read_frames(reader, object) : NULL,
         .wait_class = read_class(reader, object),
         .elapsed_ns = read_figure(reader, object, "elapsed_ns"),
         .slept_before_ns = read_figure(reader, object, "slept_before_ns"),
@@ -211,6 +212,8 @@ static char *syntax_error(const json_error_t *error, size_t size)
     enum json_error_code code = json_error_code(error);
     if (code == json_error_stack_overflow)
         return format_text("nested deeper than the limit of %d levels", JSON_PARSER_MAX_DEPTH);
+    if (code == json_error_null_character)
+        return format_text("a text at line %d holds a NUL character", error->line);
     if (code == json_error_end_of_input_expected)
         return format_text("more follows the saved run, at line %d: give each run its own file",
                            error->line);

@@ -169,7 +169,7 @@ static void read_figures(struct reader *reader, json_t *object, struct process_p
         refuse(reader, "inconsistent: its idle_ns is not the time of its idle class");
 }
 
-static char *read_frames(struct reader *reader, json_t *object)
+char *read_frames(struct reader *reader, json_t *object)
 {
     json_t *frames = read_member(reader, object, "frames", JSON_ARRAY), *frame;
     if (json_array_size(frames) == 0 || json_array_size(frames) > SAVED_RUN_MAX_FRAMES)

@@ -2,7 +2,13 @@
 
 #include <string.h>
 
-enum { MAX_COLUMNS = 32, COMFORTABLE_TEXT = 24, NARROWEST_TEXT = 8, BAR_WIDTH = 50 };
+enum {
+    MAX_COLUMNS = 32,
+    COMFORTABLE_TEXT = 24,
+    LONG_TEXT = 40,
+    NARROWEST_TEXT = 8,
+    BAR_WIDTH = 50
+};
 
 static void begin_line(struct page *page)
 {
@@ -68,6 +74,7 @@ struct slot {
     const struct column *column;
     size_t index; /* in the table */
     size_t width;
+    size_t comfortable; /* for text: as narrow as it can be cut and still tell enough */
 };
 
 struct layout {
@@ -76,16 +83,26 @@ struct layout {
     size_t gap;
 };
 
+/* The end of a path, from the name of the directory that its file is in. */
+static const char *last_directory(const char *path)
+{
+    const char *file = strrchr(path, '/'), *slash = file ? memrchr(path, '/', file - path) : NULL;
+    return slash ? slash + 1 : path;
+}
+
 static void add_slot(struct layout *layout, const struct table *table, int index)
 {
     if (index < 0 || layout->count == MAX_COLUMNS ||
         (table->rows.count > 0 && table_column_is_blank(table, index)))
         return;
-    struct slot slot = {table->columns.items[index], index, 0};
+    struct slot slot = {table->columns.items[index], index, 0, COMFORTABLE_TEXT};
     slot.width = text_width(slot.column->title);
     ARRAY_FOREACH (row, &table->rows) {
         AUTO_FREE char *text = cell_text(slot.column, &row->cells[index]);
         slot.width = MAX(slot.width, text_width(text));
+        if (slot.column->type == COLUMN_PATH && row == table->rows.items)
+            slot.comfortable =
+                MAX(slot.comfortable, MIN(text_width(last_directory(text)), LONG_TEXT));
     }
     layout->slots[layout->count++] = slot;
 }
@@ -99,14 +116,15 @@ static size_t gap_before(const struct layout *layout, size_t at)
     return among_shares ? 1 : layout->gap;
 }
 
-/* With no text column wider than TEXT_LIMIT. */
+/* With no text column wider than TEXT_LIMIT, or if that is 0 than is comfortable. */
 static size_t width_of(const struct layout *layout, size_t text_limit)
 {
     size_t width = 0;
     for (size_t at = 0; at < layout->count; at++) {
         const struct slot *slot = &layout->slots[at];
-        width += gap_before(layout, at) +
-                 (column_is_text(slot->column) ? MIN(slot->width, text_limit) : slot->width);
+        width += gap_before(layout, at) + (column_is_text(slot->column)
+                                               ? MIN(slot->width, text_limit ?: slot->comfortable)
+                                               : slot->width);
     }
     return width;
 }
@@ -120,10 +138,10 @@ static void drop_slot(struct layout *layout, size_t at)
 static void fit(struct layout *layout, size_t width)
 {
     for (size_t at = layout->count; at-- > 0;) {
-        if (layout->slots[at].column->detail && width_of(layout, COMFORTABLE_TEXT) > width)
+        if (layout->slots[at].column->detail && width_of(layout, 0) > width)
             drop_slot(layout, at);
     }
-    if (width_of(layout, COMFORTABLE_TEXT * 2 / 3) > width)
+    if (width_of(layout, 0) > width)
         layout->gap = 1;
     while (layout->count > 1 && width_of(layout, NARROWEST_TEXT) > width)
         drop_slot(layout, layout->count - 1);
@@ -139,8 +157,11 @@ static void fit(struct layout *layout, size_t width)
 /* Keeps whole components of a path where that loses little. */
 static char *cut_path(const char *path, size_t width)
 {
-    char *cut = cut_start(path, width);
     const size_t dots = strlen("...");
+    const char *tail = last_directory(path);
+    if (text_width(path) > width && text_width(tail) <= width && text_width(tail) + dots >= width)
+        return copy_text(tail);
+    char *cut = cut_start(path, width);
     char *slash = strcmp(cut, path) != 0 && strlen(cut) > dots ? strchr(cut + dots, '/') : NULL;
     if (slash && strlen(slash) > width / 3)
         memmove(cut + dots, slash, strlen(slash) + 1);
@@ -174,7 +195,8 @@ static void put_row(struct page *page, const struct layout *layout, const struct
     fputc('\n', page->out);
 }
 
-void page_table(struct page *page, const struct table *table, const char *keys)
+void page_noted_table(struct page *page, const struct table *table, const char *keys,
+                      const char *note_key)
 {
     struct layout layout = {.gap = 2};
     AUTO_FREE char *list = copy_text(keys);
@@ -184,8 +206,17 @@ void page_table(struct page *page, const struct table *table, const char *keys)
         add_slot(&layout, table, (int)i);
     fit(&layout, page->width);
     put_row(page, &layout, NULL);
-    ARRAY_FOREACH (row, &table->rows)
+    int note = note_key ? table_column(table, note_key) : -1;
+    ARRAY_FOREACH (row, &table->rows) {
         put_row(page, &layout, row);
+        if (note >= 0)
+            page_paragraph(page, INK_PLAIN, "    ", row->cells[note].text);
+    }
+}
+
+void page_table(struct page *page, const struct table *table, const char *keys)
+{
+    page_noted_table(page, table, keys, NULL);
 }
 
 struct bars {
@@ -287,14 +318,4 @@ void page_histogram(struct page *page, const struct stats *stats, int64_t resolu
         put(page, INK_BAR, sliver ? "." : FULL_BAR, length + sliver);
         fprintf(page->out, "%*s|\n", room - length - sliver, "");
     }
-}
-
-void text_table(FILE *out, const struct table *table, size_t width)
-{
-    page_table(&(struct page){.out = out, .width = width}, table, NULL);
-}
-
-void text_histogram(FILE *out, const struct stats *stats, size_t width)
-{
-    page_histogram(&(struct page){.out = out, .width = width}, stats, 0, 0);
 }

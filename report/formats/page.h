@@ -27,10 +27,10 @@ void page_paragraph(struct page *page, enum ink ink, const char *label, const ch
  * Blank columns are left out, then details, and then text is cut, until it fits. */
 void page_table(struct page *page, const struct table *table, const char *keys);
 
+/* The same, with the text of the column NOTE_KEY wrapped under each row. */
+void page_noted_table(struct page *page, const struct table *table, const char *keys,
+                      const char *note_key);
+
 /* A line for each octave. Past MAX_LINES, unless that is 0, neighbours are joined. */
 void page_histogram(struct page *page, const struct stats *stats, int64_t resolution_ns,
                     size_t max_lines);
-
-/* The same without colour, for a screen of any width. */
-void text_table(FILE *out, const struct table *table, size_t width);
-void text_histogram(FILE *out, const struct stats *stats, size_t width);

@@ -39,5 +39,7 @@ char *as_text(struct reader *reader, json_t *value, const char *what);
 char *read_text(struct reader *reader, json_t *object, const char *key);
 char *read_text_or(struct reader *reader, json_t *object, const char *key, const char *otherwise);
 
+/* The "frames" of OBJECT, as a stack's text. */
+char *read_frames(struct reader *reader, json_t *object);
 /* Every list of rows in a process's OBJECT. */
 void read_rows(struct reader *reader, json_t *object, struct process_profile *process);

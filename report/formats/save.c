@@ -200,6 +200,8 @@ static void put_in_flight(struct json_writer *json, const struct process_profile
         json_put_text(json, "class", WAIT_CLASS_NAMES[call->wait_class]);
         json_put_figure(json, "elapsed_ns", call->elapsed_ns);
         json_put_figure(json, "slept_before_ns", call->slept_before_ns);
+        if (call->stack)
+            put_frames(json, call->stack);
         json_close(json, '}');
     }
     json_close(json, ']');

@@ -22,13 +22,16 @@ struct text_report {
 struct query report_query(const struct text_report *report, enum span_kind kind, unsigned keys,
                           size_t top);
 
+/* Writes ITEMS, in the overview only as many as fit one line, and clears them. */
+void write_list(struct text_report *report, const char *label, text_list *items);
+
 /* The table of syscalls, and under it errors and idle time. Returns it for write_histograms. */
 struct table *write_syscalls(struct text_report *report);
 void write_histograms(struct text_report *report, const struct table *syscalls);
 void write_titled_histogram(struct text_report *report, const char *title,
                             const struct table_row *row);
 void write_targets(struct text_report *report);
-void write_replies(struct text_report *report);
+void write_replies(struct text_report *report, bool with_histogram);
 void write_in_flight(struct text_report *report);
 void write_slowest(struct text_report *report);
 

@@ -5,11 +5,17 @@
 
 #include <string.h>
 
-enum { SCREEN_LINES = 40, GROUPS_DETAILED = 20, CHANGES_SHOWN = 25, ROOM_STEPS = 31 };
+enum {
+    SCREEN_LINES = 40,
+    GROUPS_DETAILED = 20,
+    CHANGES_SHOWN = 25,
+    ROOM_STEPS = 31,
+    NARROWEST_PAGE = 60
+};
 
 /* The overview gets as much of the way from the least to the most as fits a screen.
  * Each is: syscalls, processes, targets, slowest, waiting, histogram, code, warnings. */
-static const struct room LEAST_ROOM = {6, 3, 2, 1, 2, 6, 10, 3};
+static const struct room LEAST_ROOM = {6, 4, 2, 1, 2, 6, 10, 3};
 static const struct room MOST_ROOM = {16, 12, 6, 5, 6, 16, 10, 6};
 static const struct room USUAL_ROOM = {10, 6, 4, 3, 4, 0, 10, 6};
 static const struct room DETAILED_ROOM = {12, 0, 5, 10, 0, 0, 10, 0};
@@ -60,16 +66,34 @@ static bool has_rows(const struct profile *profile)
     return false;
 }
 
+/* An event loop's calls are all fast even when its peers are slow. */
+static bool waits_on_peers(const struct text_report *report)
+{
+    enum { DWARFS = 10 };
+    int64_t totals[SPAN_REPLY + 1];
+    for (int kind = SPAN_SYSCALL; kind <= SPAN_REPLY; kind++) {
+        struct query query = report_query(report, kind, 0, 0);
+        AUTO_TABLE struct table *table = table_of_stats(report->profile, &query);
+        totals[kind] = table->rows.count ? table->rows.items[0].stats.total_ns : 0;
+    }
+    return totals[SPAN_REPLY] / DWARFS > totals[SPAN_SYSCALL];
+}
+
 static void write_overview(struct text_report *report)
 {
     if (report->profile->processes.count == 1)
         write_time(report);
     if (!has_rows(report->profile)) {
         page_gap(&report->page);
-        page_paragraph(&report->page, INK_PLAIN, "", "Nothing that was asked for happened.");
+        page_paragraph(&report->page, INK_PLAIN, "",
+                       "No calls or other events matched while tracing.");
     }
+    bool peers_lead = waits_on_peers(report);
+    if (peers_lead)
+        write_replies(report, true);
     AUTO_TABLE struct table *syscalls = write_syscalls(report);
-    write_replies(report);
+    if (!peers_lead)
+        write_replies(report, false);
     write_in_flight(report);
     write_histograms(report, syscalls);
     write_processes(report);
@@ -92,7 +116,9 @@ static char *title_of(const struct profile *profile, const struct scope *scope)
     const struct process_profile *process = scope->process;
     if (!process)
         return format_text(scope->host ? "host %s" : "processes named %s",
-                           scope->host ? scope->host : scope->name);
+                           !scope->host   ? scope->name
+                           : *scope->host ? scope->host
+                                          : "unknown");
     char *title = NULL;
     if (scope->thread)
         append_item(&title, "", scope->tid ? "thread %s %d of" : "threads %s of", scope->thread,
@@ -110,7 +136,7 @@ static void write_details(struct text_report *report)
         write_time(report);
     AUTO_TABLE struct table *syscalls = write_syscalls(report);
     write_targets(report);
-    write_replies(report);
+    write_replies(report, false);
     write_histograms(report, syscalls);
     write_beyond_syscalls(report);
 }
@@ -164,7 +190,7 @@ static void write_grouped(struct text_report *report)
 {
     if (report->options->by == BY_TARGET) {
         write_targets(report);
-        write_replies(report);
+        write_replies(report, false);
         write_faults(report);
     } else if (report->options->by == BY_ALL) {
         write_details(report);
@@ -191,8 +217,8 @@ static void write_changes(struct text_report *report)
     page_table(&report->page, run, NULL);
     page_gap(&report->page);
     page_paragraph(&report->page, INK_FAINT, "",
-                   "CHANGE is in total time; noise: within what two like runs differ by; <clock: "
-                   "too small to measure");
+                   "Each figure is the baseline's, then NOW. CHANGE is in total time; noise: no "
+                   "more than two like runs differ by; <clock: too small to measure");
     text_list warnings = summary_warnings(options->baseline);
     ARRAY_FOREACH (warning, &warnings)
         page_paragraph(&report->page, INK_WARNING, "baseline: ", *warning);
@@ -255,7 +281,9 @@ void write_text(FILE *out, const struct profile *profile, const struct report_op
 {
     bool one_group = options->by == BY_ALL || options->by == BY_TARGET;
     struct text_report report = {
-        .page = {.out = out, .width = PAGE_WIDTH, .colour = options->colour},
+        .page = {.out = out,
+                 .width = MIN(MAX(options->width ?: PAGE_WIDTH, NARROWEST_PAGE), PAGE_WIDTH),
+                 .colour = options->colour},
         .profile = profile,
         .options = options,
         .room = with_top(one_group ? WHOLE_ROOM : DETAILED_ROOM, options->top),

@@ -47,7 +47,7 @@ void write_faults(struct text_report *report)
     page_table(&report->page, processes, "host pid calls total_ns mean_ns p99_ns max_ns process");
     bool all = report->options->all_histograms;
     write_fault_histograms(report, processes, all ? SIZE_MAX : 1);
-    write_fault_histograms(report, files, all ? SIZE_MAX : 0);
+    write_fault_histograms(report, files, all ? SIZE_MAX : files->rows.count > 1);
 }
 
 void write_wakeups(struct text_report *report)
@@ -75,15 +75,10 @@ void write_worst_wakeups(struct text_report *report)
     if (table->rows.count == 0)
         return;
     page_gap(&report->page);
-    page_table(&report->page, table,
-               "duration_ns unix_us host tid thread cpu policy timer_slack_ns timer_wait_ns "
-               "cpu_wait_ns");
-    ARRAY_FOREACH (row, &table->rows) {
-        AUTO_FREE char *label =
-            format_text("suspects for %s: ", format_duration(row->cells[0].number).text);
-        page_paragraph(&report->page, INK_PLAIN, label,
-                       row->cells[table_column(table, "suspects")].text);
-    }
+    page_noted_table(
+        &report->page, table,
+        "duration_ns unix_us host tid thread cpu policy timer_slack_ns timer_wait_ns cpu_wait_ns",
+        "suspects");
     text_list periods = summary_periods(report->profile);
     ARRAY_FOREACH (period, &periods)
         page_paragraph(&report->page, INK_WARNING, "", *period);
@@ -122,8 +117,9 @@ void write_stacks(struct text_report *report)
     ARRAY_FOREACH (row, &stacks->rows) {
         AUTO_FREE char *total = cell_text(stacks->columns.items[0], &row->cells[0]);
         AUTO_FREE char *label = format_text("%7s  ", total);
-        AUTO_FREE char *chain =
-            format_text("%s < %s", row->cells[1].text, row->cells[2].text ?: "");
+        AUTO_FREE char *chain = copy_text(row->cells[1].text);
+        if (row->cells[2].text)
+            append_item(&chain, " < ", "%s", row->cells[2].text);
         page_paragraph(&report->page, INK_PLAIN, label, chain);
     }
 }
@@ -142,6 +138,7 @@ void write_cpu(struct text_report *report)
     if (report->scope.thread)
         return;
     struct stack_query query = {ROW_SAMPLE, report->scope, CLASSES_ALL};
-    if (write_code(report, &query, "CPU time, estimated from samples") && !report->detailed)
+    AUTO_FREE char *heading = summary_samples(report->profile, &report->scope);
+    if (write_code(report, &query, heading) && !report->detailed)
         write_cpu_by_process(report);
 }

@@ -1,5 +1,5 @@
 /* The parts of the text report that are about syscalls. */
-#include "base/clock.h"
+
 #include "report/formats/sections.h"
 #include "report/views/summary.h"
 
@@ -26,9 +26,7 @@ static const char *description_of(const char *operation)
     return call ? call->description : NULL;
 }
 
-/* Writes ITEMS, in the overview only as many as fit one line. Clears them. */
-static void write_list(struct text_report *report, enum ink ink, const char *label,
-                       text_list *items)
+void write_list(struct text_report *report, const char *label, text_list *items)
 {
     const size_t room_for_more = strlen("; 99 more");
     AUTO_FREE char *line = NULL;
@@ -41,7 +39,7 @@ static void write_list(struct text_report *report, enum ink ink, const char *lab
         }
         append_item(&line, "; ", "%s", items->items[i]);
     }
-    page_paragraph(&report->page, ink, label, line);
+    page_paragraph(&report->page, INK_PLAIN, label, line);
     text_list_clear(items);
 }
 
@@ -58,7 +56,7 @@ static void write_errors(struct text_report *report)
             if (errors)
                 ARRAY_PUSH(&items, format_text("%s %s", row->scope.operation, errors));
         }
-        write_list(report, INK_PLAIN, retries ? "not ready yet: " : "errors: ", &items);
+        write_list(report, retries ? "not ready yet: " : "errors: ", &items);
     }
 }
 
@@ -78,7 +76,7 @@ static void write_idle(struct text_report *report)
                         plural(stats->calls));
         ARRAY_PUSH(&items, item);
     }
-    write_list(report, INK_PLAIN, "idle, not ranked: ", &items);
+    write_list(report, "idle, not ranked: ", &items);
 }
 
 /* The first is explained above its histogram. */
@@ -231,7 +229,7 @@ void write_targets(struct text_report *report)
     write_histograms(report, table);
 }
 
-void write_replies(struct text_report *report)
+void write_replies(struct text_report *report, bool with_histogram)
 {
     if (report->scope.thread)
         return;
@@ -242,60 +240,11 @@ void write_replies(struct text_report *report)
     page_gap(&report->page);
     page_table(&report->page, table, "target calls total_ns p50_ns p99_ns max_ns");
     ARRAY_FOREACH (row, &table->rows) {
-        if (!report->options->all_histograms || row->rest)
+        if (row->rest ||
+            !(report->options->all_histograms || (with_histogram && row == table->rows.items)))
             break;
         AUTO_FREE char *title = format_text("replies of %s", row->scope.target);
         write_titled_histogram(report, title, row);
-    }
-}
-
-static const struct cell *cell_at(const struct table *table, const struct table_row *row,
-                                  const char *key)
-{
-    return &row->cells[table_column(table, key)];
-}
-
-static char *waiting_sentence(const struct table *table, const struct table_row *row)
-{
-    int64_t threads = cell_at(table, row, "threads")->number;
-    int64_t elapsed_ns = cell_at(table, row, "elapsed_ns")->number;
-    int64_t before_ns = cell_at(table, row, "slept_before_ns")->number;
-    const char *holder = cell_at(table, row, "holder")->text;
-    const char *wait_class = cell_at(table, row, "class")->text;
-    const char *up_to = threads > 1 ? "up to " : "";
-    char *text = format_text("%s %d", cell_at(table, row, "thread")->text,
-                             (int)cell_at(table, row, "tid")->number);
-    if (threads > 1)
-        append_item(&text, " ", "and %s more", format_count(threads - 1).text);
-    append_item(&text, ": ", "%s", cell_at(table, row, "call")->text);
-    if (elapsed_ns > 0)
-        append_item(&text, " ", "for %s%s", up_to, format_duration(elapsed_ns).text);
-    if (elapsed_ns > 0 && before_ns >= 50 * NS_PER_MS)
-        append_item(&text, ", ", "and about %s before", format_duration(before_ns).text);
-    if (elapsed_ns <= 0 && before_ns > 0)
-        append_item(&text, " ", "for %s%s", *up_to ? up_to : "about ",
-                    format_duration(before_ns).text);
-    if (holder)
-        append_item(&text, "; ", "%s", holder);
-    if (strcmp(wait_class, WAIT_CLASS_NAMES[WAIT_IDLE]) == 0)
-        append_item(&text, " ", "(idle)");
-    return text;
-}
-
-void write_in_flight(struct text_report *report)
-{
-    AUTO_TABLE struct table *table = table_of_in_flight(report->profile, CLASSES_ALL);
-    size_t shown = MIN(table->rows.count, report->room.waiting ?: SIZE_MAX);
-    int64_t others = 0;
-    for (size_t i = shown; i < table->rows.count; i++)
-        others += cell_at(table, &table->rows.items[i], "threads")->number;
-    page_gap(&report->page);
-    for (size_t i = 0; i < shown; i++) {
-        AUTO_FREE char *sentence = waiting_sentence(table, &table->rows.items[i]);
-        if (others && i + 1 == shown)
-            append_item(&sentence, "; ", "%s other thread%s", format_count(others).text,
-                        plural(others));
-        page_paragraph(&report->page, INK_PLAIN, i == 0 ? "STILL IN  " : "          ", sentence);
     }
 }
 

@@ -28,6 +28,7 @@ static void add_in_flight(struct process_profile *into, const struct process_pro
         copy.target = copy_text(call->target);
         copy.arguments = copy_text(call->arguments);
         copy.holder = copy_text(call->holder);
+        copy.stack = copy_text(call->stack);
         ARRAY_PUSH(&into->in_flight, copy);
     }
 }
@@ -78,21 +79,59 @@ static void merge_all_but_processes(struct profile *total, const struct profile 
     }
 }
 
-void profile_append(struct profile *total, const struct profile *interval)
+static void begin_interval(struct profile *total, const struct profile *interval)
 {
     merge_all_but_processes(total, interval);
     total->runs = MAX(total->runs, interval->runs);
     ARRAY_FOREACH (process, &total->processes)
         process_clear_in_flight(*process);
-    ARRAY_FOREACH (entry, &interval->processes) {
-        const struct process_profile *from = *entry;
-        struct process_profile *into = profile_process(total, from->host, from->id);
-        merge_process(into, from);
-        into->members = from->members;
-        /* The share covers the whole trace so far, so it can fall. */
-        if (from->usage.busiest_tracing_share >= 0)
-            into->usage.busiest_tracing_share = from->usage.busiest_tracing_share;
+}
+
+static void continue_process(struct process_profile *into, const struct process_profile *from)
+{
+    merge_process(into, from);
+    into->members = from->members;
+    /* The share covers the whole trace so far, so it can fall. */
+    if (from->usage.busiest_tracing_share >= 0)
+        into->usage.busiest_tracing_share = from->usage.busiest_tracing_share;
+}
+
+static void repeat_process(struct process_profile *into, const struct process_profile *from)
+{
+    merge_process(into, from);
+    if (from->pid == 0)
+        add_to(&into->members, from->members);
+}
+
+/* Frees FROM, whose processes are moved if TOTAL lacks them. */
+static void move_processes(struct profile *total, struct profile *from,
+                           void (*merge)(struct process_profile *, const struct process_profile *))
+{
+    ARRAY_FOREACH (process, &from->processes) {
+        struct process_profile *into = lookup_add(total->process_index, *process);
+        if (into == *process) {
+            ARRAY_PUSH(&total->processes, into);
+        } else {
+            merge(into, *process);
+            process_free(*process);
+        }
     }
+    from->processes.count = 0;
+    profile_free(from);
+}
+
+void profile_append(struct profile *total, const struct profile *interval)
+{
+    begin_interval(total, interval);
+    ARRAY_FOREACH (from, &interval->processes)
+        continue_process(profile_process(total, (*from)->host, (*from)->id), *from);
+    profile_trim(total);
+}
+
+void profile_absorb(struct profile *total, struct profile *interval)
+{
+    begin_interval(total, interval);
+    move_processes(total, interval, continue_process);
     profile_trim(total);
 }
 
@@ -100,17 +139,5 @@ void profile_merge(struct profile *total, struct profile *run)
 {
     merge_all_but_processes(total, run);
     add_to(&total->runs, run->runs);
-    ARRAY_FOREACH (entry, &run->processes) {
-        struct process_profile *from = *entry, *into = lookup_add(total->process_index, from);
-        if (into == from) {
-            ARRAY_PUSH(&total->processes, from);
-            continue;
-        }
-        merge_process(into, from);
-        if (from->pid == 0)
-            add_to(&into->members, from->members);
-        process_free(from);
-    }
-    run->processes.count = 0;
-    profile_free(run);
+    move_processes(total, run, repeat_process);
 }

@@ -41,6 +41,7 @@ struct stats *process_stats(struct process_profile *process, const struct row_ke
         process->row_index = allocated(hash_initialize(0, NULL, hash_row, same_row, NULL));
     lookup_add(process->row_index, row);
     ARRAY_PUSH(&process->rows, row);
+    process->costs_known = false;
     return &row->stats;
 }
 
@@ -132,6 +133,7 @@ void waiting_call_clear(struct waiting_call *call)
     free(call->target);
     free(call->arguments);
     free(call->holder);
+    free(call->stack);
 }
 
 void process_clear_in_flight(struct process_profile *process)

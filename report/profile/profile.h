@@ -43,7 +43,7 @@ struct row {
 struct waiting_call {
     pid_t tid;
     char *thread, *operation;
-    char *target, *arguments, *holder; /* each may be NULL */
+    char *target, *arguments, *holder, *stack; /* each may be NULL */
     int64_t elapsed_ns;
     int64_t slept_before_ns; /* or UNMEASURED */
     enum wait_class wait_class;
@@ -62,6 +62,8 @@ struct process_profile {
     ARRAY_OF(struct row *) rows;
     ARRAY_OF(struct waiting_call) in_flight;
     Hash_table *row_index, *thread_names;
+    size_t costs[ROW_KIND_COUNT]; /* toward the limits of trim.h */
+    bool costs_known;
 };
 
 struct named_suspect {
@@ -108,6 +110,8 @@ void profile_free(struct profile *profile); /* takes NULL */
 /* Adds the next interval of the same run, whose calls in flight replace the earlier ones. Past the
  * limits of trim.h, rare rows are folded together; totals stay exact. */
 void profile_append(struct profile *total, const struct profile *interval);
+/* The same but faster, as it frees INTERVAL. */
+void profile_absorb(struct profile *total, struct profile *interval);
 /* Adds another run, exactly, and frees it. */
 void profile_merge(struct profile *total, struct profile *run);
 

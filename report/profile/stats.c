@@ -9,9 +9,9 @@
 
 const char *const WAIT_CLASS_NAMES[] = {"work", "blocked", "idle", "unclear"};
 
-bool is_unclear_futex(const char *operation, enum wait_class wait_class)
+bool is_futex(const char *operation)
 {
-    return wait_class == WAIT_UNCLEAR && strncmp(operation, "futex", strlen("futex")) == 0;
+    return strncmp(operation, "futex", strlen("futex")) == 0;
 }
 
 static int64_t capped_product(int64_t value, int64_t count)

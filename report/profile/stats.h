@@ -9,8 +9,7 @@ enum { WAIT_CLASS_COUNT = WAIT_UNCLEAR + 1, SPAN_KIND_COUNT = SPAN_WAKEUP + 1 };
 
 extern const char *const WAIT_CLASS_NAMES[WAIT_CLASS_COUNT];
 
-/* Such waits are as often a pool's idle threads as a contended lock. */
-bool is_unclear_futex(const char *operation, enum wait_class wait_class);
+bool is_futex(const char *operation);
 
 struct error_count {
     int error;

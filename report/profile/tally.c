@@ -9,7 +9,7 @@
 #include <string.h>
 
 enum {
-    CELLS_FILLING = 4096,
+    CELLS_FILLING = 8192,
     CELLS_FULL = 32768,
     PROCESSES_FILLING = 256,
     PROCESSES_FULL = 16384,
@@ -38,8 +38,16 @@ struct tally_cell {
     char target[];
 };
 
+/* The stack of a call in flight, whose frames have yet to be named. */
+struct unnamed_stack {
+    struct process_profile *process;
+    size_t call;
+    const struct stack *stack;
+};
+
 struct tally {
     struct profile *profile;
+    ARRAY_OF(struct unnamed_stack) unnamed_stacks;
     ARRAY_OF(struct tally_cell *) cells;
     Hash_table *index;
     struct tally_cell *recent[1 << RECENT_BITS]; /* saves hashing the target */
@@ -204,8 +212,9 @@ static void add_span(struct tally *tally, const struct event *event, struct epoc
     int64_t ended_ns = capped_sum(MAX(span->start_ns - epoch.start_ns, 0), span->duration_ns);
     series_add(&tally->profile->series[span->kind], ended_ns, octave_of(span->duration_ns),
                MAX(span->weight, 1));
+    /* An unclear futex wait is as often a pool's idle thread as a contended lock. */
     bool is_notable = !span->weight && (span->kind != SPAN_WAKEUP || span->wakeup) &&
-                      !is_unclear_futex(span->operation, span->wait_class);
+                      !(span->wait_class == WAIT_UNCLEAR && is_futex(span->operation));
     if (is_notable && profile_wants_outlier(tally->profile, span->kind, span->duration_ns))
         add_outlier(tally, event, epoch);
 }
@@ -223,9 +232,13 @@ static void add_sample(struct tally *tally, const struct event *event)
     add_to(&stats->total_ns, MAX(event->sample->cpu_ns, 0));
 }
 
-static void add_in_flight(struct process_profile *process, const struct event *event)
+static void add_in_flight(struct tally *tally, struct process_profile *process,
+                          const struct event *event)
 {
     const struct in_flight *call = event->in_flight;
+    if (call->stack)
+        ARRAY_PUSH(&tally->unnamed_stacks,
+                   (struct unnamed_stack){process, process->in_flight.count, call->stack});
     ARRAY_PUSH(&process->in_flight, (struct waiting_call){
                                         .tid = event->thread->tid,
                                         .thread = escape_text(event->thread->name),
@@ -268,7 +281,7 @@ static void add_process_event(struct tally *tally, const struct event *event)
     if (process->id == event->process->serial)
         name_process(process, event->process);
     if (event->kind == EVENT_IN_FLIGHT)
-        add_in_flight(process, event);
+        add_in_flight(tally, process, event);
     else if (event->kind == EVENT_USAGE)
         add_usage(process, event->usage);
     else if (event->kind == EVENT_METHOD)
@@ -353,6 +366,8 @@ struct profile *tally_finish(struct tally *tally)
     struct profile *profile = tally->profile;
     ARRAY_FOREACH (cell, &tally->cells)
         divide_into_rows(*cell);
+    ARRAY_FOREACH (unnamed, &tally->unnamed_stacks)
+        unnamed->process->in_flight.items[unnamed->call].stack = stack_as_text(unnamed->stack);
     if (tally->cells.count > CELLS_FULL)
         profile_add_caveat(profile, "the report fell behind: some calls lack their target, thread "
                                     "and stack, but all are counted");
@@ -368,6 +383,7 @@ void tally_free(struct tally *tally)
         free(*cell);
     }
     free(tally->cells.items);
+    free(tally->unnamed_stacks.items);
     hash_free(tally->index);
     profile_free(tally->profile);
     free(tally);

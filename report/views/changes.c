@@ -15,15 +15,15 @@ static const struct column COLUMNS[] = {
     {"name", "SYSCALL", .type = COLUMN_TEXT},
     {"change", "CHANGE", .type = COLUMN_TEXT},
     {"baseline_calls", "CALLS", .type = COLUMN_COUNT},
-    {"calls", "now", .type = COLUMN_COUNT},
+    {"calls", "NOW", .type = COLUMN_COUNT},
     {"baseline_bytes_per_call", "B/CALL", COLUMN_COUNT, .hides_zero = true},
-    {"bytes_per_call", "now", COLUMN_COUNT, .hides_zero = true},
+    {"bytes_per_call", "NOW", COLUMN_COUNT, .hides_zero = true},
     {"baseline_total_ns", "TOTAL", .type = COLUMN_DURATION},
-    {"total_ns", "now", .type = COLUMN_DURATION},
+    {"total_ns", "NOW", .type = COLUMN_DURATION},
     {"baseline_p50_ns", "P50", .type = COLUMN_DURATION},
-    {"p50_ns", "now", .type = COLUMN_DURATION},
+    {"p50_ns", "NOW", .type = COLUMN_DURATION},
     {"baseline_p99_ns", "P99", .type = COLUMN_DURATION},
-    {"p99_ns", "now", .type = COLUMN_DURATION},
+    {"p99_ns", "NOW", .type = COLUMN_DURATION},
 };
 
 static const struct column RUN_COLUMNS[] = {

@@ -1,5 +1,5 @@
 /* Single calls: the slowest, and those that have not returned. */
-#include "base/clock.h"
+
 #include "report/profile/build.h"
 #include "report/views/rows.h"
 
@@ -56,7 +56,7 @@ struct table *table_of_slowest(const struct profile *profile, enum span_kind kin
         *cell++ = (struct cell){.number = outlier->duration_ns, .unclear = outlier->unclear};
         (cell++)->number = outlier->unix_us;
         (cell++)->text = *profile->host ? NULL : copy_text(outlier->host);
-        (cell++)->number = outlier->pid;
+        (cell++)->number = outlier->pid ?: UNMEASURED;
         bool tid_tells_more = kind == SPAN_WAKEUP || outlier->tid != outlier->pid;
         (cell++)->number = tid_tells_more ? outlier->tid : UNMEASURED;
         (cell++)->text = copy_text(outlier->thread);
@@ -64,8 +64,10 @@ struct table *table_of_slowest(const struct profile *profile, enum span_kind kin
             fill_wakeup(cell, outlier);
             continue;
         }
-        (cell++)->text = copy_text(outlier->operation);
-        (cell++)->text = outlier->error ? copy_text(error_label(outlier->error).text) : NULL;
+        (cell++)->text = kind == SPAN_SYSCALL ? copy_text(outlier->operation) : NULL;
+        (cell++)->text = outlier->error && !error_is_retry(outlier->error)
+                             ? copy_text(error_label(outlier->error).text)
+                             : NULL;
         cell->text = copy_text(outlier->target);
     }
     return table;
@@ -79,7 +81,8 @@ static const struct column IN_FLIGHT_COLUMNS[] = {
     {"class", "CLASS", .type = COLUMN_TEXT},
     {"elapsed_ns", "FOR", .type = COLUMN_DURATION},
     {"slept_before_ns", "AND BEFORE", COLUMN_DURATION, .hides_zero = true},
-    {"holder", "HELD BY", .type = COLUMN_TEXT},
+    {"holder", "WAITING ON", .type = COLUMN_TEXT},
+    {"stack", "CALLED FROM", .type = COLUMN_TEXT},
 };
 
 /* Threads that wait alike. */
@@ -95,10 +98,9 @@ static int64_t waited_ns(const struct waiting_call *call)
     return capped_sum(MAX(call->elapsed_ns, 0), MAX(call->slept_before_ns, 0));
 }
 
-/* A call that began a moment ago is most likely just passing. */
 static int urgency(const struct waiting_call *call)
 {
-    if (waited_ns(call) < 50 * NS_PER_MS && !call->holder)
+    if (waited_ns(call) < PASSING_NS && !call->holder)
         return 0;
     if (call->wait_class == WAIT_IDLE)
         return 1;
@@ -119,13 +121,20 @@ static bool is_brief(const struct waiting_call *call)
     return call->wait_class == WAIT_IDLE && call->elapsed_ns > 0;
 }
 
+/* A futex's target is only the name of the threads that wait on it. */
+static const char *target_of(const struct waiting_call *call)
+{
+    return is_futex(call->operation) ? NULL : call->target;
+}
+
 static struct crowd *join_crowd(Hash_table *crowds, const struct waiting_call *call)
 {
     AUTO_FREE char *thread = name_less_digits(is_brief(call) ? "" : call->thread);
     struct crowd *fresh = NEW(struct crowd);
     fresh->longest = call;
-    fresh->likeness = format_text("%s\n%s\n%s\n%s\n%d", thread, call->operation, call->target ?: "",
-                                  call->holder ?: "", call->wait_class);
+    fresh->likeness =
+        format_text("%s\n%s\n%s\n%s\n%d\n%s", thread, call->operation, target_of(call) ?: "",
+                    call->holder ?: "", call->wait_class, call->stack ?: "");
     struct crowd *crowd = lookup_add(crowds, fresh);
     if (crowd != fresh) {
         free(fresh->likeness);
@@ -141,11 +150,17 @@ static struct crowd *join_crowd(Hash_table *crowds, const struct waiting_call *c
 
 static void add_crowd(struct table *table, const struct crowd *crowd)
 {
+    enum { FRAMES_SHOWN = 5 };
     const struct waiting_call *call = crowd->longest;
     const char *inside = call->arguments && !crowd->arguments_differ && !is_brief(call)
                              ? call->arguments
-                             : call->target;
-    struct cell *cell = table_add_row(table)->cells;
+                             : target_of(call);
+    /* Addresses say less than the target. */
+    if (target_of(call) && strstr(inside, "0x"))
+        inside = target_of(call);
+    struct table_row *row = table_add_row(table);
+    struct cell *cell = row->cells;
+    row->scope.operation = call->operation;
     (cell++)->number = call->tid;
     (cell++)->number = crowd->count;
     (cell++)->text = crowd->names_differ && !is_brief(call) ? name_less_digits(call->thread)
@@ -155,7 +170,8 @@ static void add_crowd(struct table *table, const struct crowd *crowd)
     (cell++)->text = copy_text(WAIT_CLASS_NAMES[call->wait_class]);
     (cell++)->number = call->elapsed_ns;
     (cell++)->number = call->slept_before_ns;
-    cell->text = copy_text(call->holder);
+    (cell++)->text = copy_text(call->holder);
+    cell->text = stack_as_chain(call->stack, call->operation, FRAMES_SHOWN);
 }
 
 struct table *table_of_in_flight(const struct profile *profile, enum class_filter classes)

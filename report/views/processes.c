@@ -51,7 +51,7 @@ static const struct column TIME_COLUMNS[] = {
     {"cpu_wait", "waiting for a CPU", .type = COLUMN_SHARE},
     {"blocked", "blocked", .type = COLUMN_SHARE},
     {"idle", "idle", .type = COLUMN_SHARE},
-    {"other", "other", COLUMN_SHARE, .hides_zero = true},
+    {"other", "other sleep", COLUMN_SHARE, .hides_zero = true},
     {"tracing", "tracing", COLUMN_SHARE, .hides_zero = true},
 };
 
@@ -114,6 +114,11 @@ static void account_add(struct account *account, const struct process_profile *p
         [USE_TRACING] = usage->tracing_ns,
     };
     remove_overlap(ns, usage->thread_time_ns);
+    /* Sleep that no traced call explains may be in calls that were not selected. */
+    for (int use = USE_BLOCKED; use <= USE_IDLE; use++) {
+        if (ns[use] == 0 && ns[USE_OTHER] - asleep[WAIT_UNCLEAR] > usage->thread_time_ns / 4)
+            ns[use] = UNMEASURED;
+    }
     for (int use = 0; use < USE_COUNT; use++) {
         account->measured[use] |= ns[use] >= 0;
         add_to(&account->ns[use], MAX(ns[use], 0));
@@ -128,6 +133,9 @@ static void fill_shares(struct cell *cells, const struct account *account)
             account->measured[use] ? share_of(account->ns[use], account->whole_ns) : UNMEASURED;
         bool trifling = TIME_COLUMNS[use].hides_zero && share < WHOLE_SHARE / 50;
         cells[use].number = trifling ? MIN(share, 0) : share;
+        /* CPU time is counted in ticks, so none is known to be none. */
+        if (use <= USE_KERNEL && share == 0)
+            cells[use].number = 1;
     }
 }
 
@@ -152,6 +160,16 @@ struct line {
 
 typedef ARRAY_OF(struct line) line_list;
 
+/* A child that only renamed itself has its parent's title. */
+static char *title_of(const struct process_profile *process)
+{
+    if (process->members != 1)
+        return format_text("%s %s", format_count(process->members).text, process->title);
+    if (strstr(process->title, process->name))
+        return copy_text(process->title);
+    return format_text("%s (%s)", process->name, process->title);
+}
+
 static void add_line(struct table *table, const struct profile *profile, struct line *line,
                      enum class_filter classes)
 {
@@ -168,10 +186,7 @@ static void add_line(struct table *table, const struct profile *profile, struct 
     fill_shares(cells + AT_USES, &line->account);
     if (process) {
         cells[AT_MOSTLY].text = mostly_text(profile, row, classes);
-        cells[AT_TITLE].text =
-            line->members == 1
-                ? copy_text(process->title)
-                : format_text("%s %s", format_count(line->members).text, process->title);
+        cells[AT_TITLE].text = title_of(process);
     } else {
         cells[AT_TITLE].text =
             format_text("(%s more%s%s)", format_count(line->members).text,
@@ -192,11 +207,10 @@ static void add_to_line(struct line *into, struct line *from)
     }
 }
 
-/* CPU time comes in ticks, so a little of it means nothing. */
+/* By time in calls, except that a process that mostly computes should not come last. */
 static int64_t busyness(const struct line *line)
 {
-    return capped_sum(line->row.stats.total_ns,
-                      MAX(line->account.ns[USE_USER] - 50 * NS_PER_MS, 0));
+    return MAX(line->row.stats.total_ns, line->account.ns[USE_USER] / 2 - 50 * NS_PER_MS);
 }
 
 static int busiest_first(const void *left_entry, const void *right_entry)

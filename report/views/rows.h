@@ -49,5 +49,5 @@ static inline int largest_first(int64_t left, int64_t right)
 
 /* Adds the figures of FROM, but not its cells. */
 void table_row_add(struct table_row *into, const struct table_row *from);
-/* "write < flush < main": the innermost DEPTH functions. NULL if it has none. */
-char *stack_as_chain(const char *stack, size_t depth);
+/* "flush < save < main": the innermost DEPTH callers of OPERATION, or NULL. STACK may be NULL. */
+char *stack_as_chain(const char *stack, const char *operation, size_t depth);

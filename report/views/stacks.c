@@ -131,6 +131,12 @@ static bool is_c_library(const char *library)
     return false;
 }
 
+/* Whether an outermost frame only starts the program or a thread. */
+static bool is_start_up(const struct frame_text *frame)
+{
+    return is_c_library(frame->library) || strcmp(frame->function, "_start") == 0;
+}
+
 static void add_to_code(void *context, const struct process_profile *process UNUSED,
                         const struct row *row)
 {
@@ -139,6 +145,8 @@ static void add_to_code(void *context, const struct process_profile *process UNU
     struct named_time *innermost = NULL, *caller = NULL;
     struct frame_text frame;
     for (char *rest = stack; next_frame(&rest, &frame);) {
+        if (!innermost && *rest && is_start_up(&frame))
+            continue;
         AUTO_FREE char *name =
             format_text("%s\t%s", frame.library, times->by_library ? "" : frame.function);
         innermost = ranking_entry(&times->ranking, name);
@@ -203,13 +211,16 @@ static void add_by_stack(void *ranking, const struct process_profile *process UN
     entry->estimated |= row->stats.estimated > 0;
 }
 
-char *stack_as_chain(const char *stack, size_t depth)
+char *stack_as_chain(const char *stack, const char *operation, size_t depth)
 {
     AUTO_FREE char *copy = copy_text(stack);
     ARRAY_OF(const char *) functions = {0};
     struct frame_text frame;
-    for (char *rest = copy; next_frame(&rest, &frame);)
-        ARRAY_PUSH(&functions, frame.function);
+    for (char *rest = copy; next_frame(&rest, &frame);) {
+        bool is_wrapper = !*rest && strcmp(frame.function, operation) == 0;
+        if (!is_wrapper && (functions.count > 0 || !is_start_up(&frame)))
+            ARRAY_PUSH(&functions, frame.function);
+    }
     char *chain = NULL;
     for (size_t i = 0; i < functions.count && i <= depth; i++)
         append_item(&chain, " < ", "%s",
@@ -232,7 +243,7 @@ struct table *table_of_stacks(const struct profile *profile, const struct stack_
         struct cell *cells = table_add_row(table)->cells;
         cells[0] = (struct cell){.number = entry->ns, .estimated = entry->estimated};
         cells[1].text = allocated(strndup(entry->name, end_of_operation - entry->name));
-        cells[2].text = stack_as_chain(end_of_operation + 1, FRAMES_SHOWN);
+        cells[2].text = stack_as_chain(end_of_operation + 1, cells[1].text, FRAMES_SHOWN);
     }
     ranking_clear(&stacks);
     return table;

@@ -355,8 +355,7 @@ static void add_row(struct table *table, const struct profile *profile, const st
 
 static bool is_mostly_unclear_futex(const struct table_row *row)
 {
-    return row->class_ns[WAIT_UNCLEAR] > row->stats.total_ns / 2 &&
-           is_unclear_futex(row->scope.operation, WAIT_UNCLEAR);
+    return row->class_ns[WAIT_UNCLEAR] > row->stats.total_ns / 2 && is_futex(row->scope.operation);
 }
 
 /* A pool of threads can wait many times longer than the trace, and would bury the work. So unclear

@@ -4,13 +4,25 @@
 
 #include <string.h>
 
-/* Tracing that takes this share of a thread's time is worth curing. */
+/* Tracing that takes this share of a thread's time is worth curing, if it adds up to much. */
 static const double COSTLY = 0.10;
+enum { NOTICEABLE_NS = 20000000 };
 
-static void add_calls(void *sum, const struct process_profile *process UNUSED,
-                      const struct row *row)
+static void add_row(void *context, const struct process_profile *process UNUSED,
+                    const struct row *row)
 {
-    add_to(sum, row->stats.calls);
+    struct stats *sum = context;
+    add_to(&sum->calls, row->stats.calls);
+    add_to(&sum->total_ns, row->stats.total_ns);
+}
+
+/* Only calls and total_ns. */
+static struct stats sum_rows(const struct profile *profile, enum row_kind kind,
+                             const struct scope *scope)
+{
+    struct stats sum = {0};
+    visit_rows(profile, kind, scope, CLASSES_ALL, add_row, &sum);
+    return sum;
 }
 
 /* The first process that is no other's child, which for a launch is the command. */
@@ -67,12 +79,11 @@ bool summary_is_snapshot(const struct profile *profile)
 
 char *summary_headline(const struct profile *profile)
 {
-    int64_t processes = 0, waiting = 0, calls = 0;
+    int64_t processes = 0, waiting = 0;
     ARRAY_FOREACH (process, &profile->processes) {
         add_to(&processes, (*process)->members);
         waiting += (int64_t)(*process)->in_flight.count;
     }
-    visit_rows(profile, ROW_SYSCALL, &(struct scope){0}, CLASSES_ALL, add_calls, &calls);
     char *headline = subject_of(profile);
     append_item(&headline, ": ", "%s process%s", format_count(processes).text,
                 processes == 1 ? "" : "es");
@@ -82,6 +93,7 @@ char *summary_headline(const struct profile *profile)
     }
     append_item(&headline, ", ", "%s%s", format_duration(profile->duration_ns).text,
                 profile->runs > 1 ? " in all" : "");
+    int64_t calls = sum_rows(profile, ROW_SYSCALL, &(struct scope){0}).calls;
     if (profile_has(profile, ROW_SYSCALL))
         append_item(&headline, ", ", "%s%s call%s", profile_is_estimated(profile) ? "about " : "",
                     format_count(calls).text, plural(calls));
@@ -118,20 +130,38 @@ char *summary_time(const struct profile *profile, const struct scope *scope)
     return text;
 }
 
+char *summary_samples(const struct profile *profile, const struct scope *scope)
+{
+    struct stats sum = sum_rows(profile, ROW_SAMPLE, scope);
+    return format_text("CPU time, estimated from %s sample%s: %.2f cores on average",
+                       format_count(sum.calls).text, plural(sum.calls),
+                       (double)sum.total_ns / (double)MAX(profile->duration_ns, 1));
+}
+
+static const char *cure_for(const struct profile *profile, const struct process_profile *process)
+{
+    if (!profile_has(profile, ROW_SYSCALL))
+        return "";
+    if (profile_has(profile, ROW_STACK))
+        return ": try --slow 1ms to unwind fewer calls, or --budget 5";
+    if (process->fallback_reason || compare_text(process->engine, "inline") == 0)
+        return ": try --budget 5";
+    return ": try --inline, or --budget 5";
+}
+
 static void note_cost(text_list *notes, const struct profile *profile)
 {
-    const struct process_profile *worst = NULL;
-    ARRAY_FOREACH (entry, &profile->processes) {
-        const struct usage *usage = &(*entry)->usage;
-        if (!worst || usage->busiest_tracing_share > worst->usage.busiest_tracing_share)
-            worst = *entry;
-    }
-    if (!worst || worst->usage.busiest_tracing_share < COSTLY)
+    if (profile->processes.count == 0)
         return;
-    bool could_go_inline = !worst->fallback_reason && compare_text(worst->engine, "inline") != 0;
-    ARRAY_PUSH(notes, format_text("tracing took %s of the busiest thread's time: try %s",
-                                  format_share(worst->usage.busiest_tracing_share).text,
-                                  could_go_inline ? "--inline, or --budget 5" : "--budget 5"));
+    const struct process_profile *worst = profile->processes.items[0];
+    ARRAY_FOREACH (process, &profile->processes) {
+        if ((*process)->usage.busiest_tracing_share > worst->usage.busiest_tracing_share)
+            worst = *process;
+    }
+    double share = worst->usage.busiest_tracing_share;
+    if (share >= COSTLY && profile_usage(profile).tracing_ns >= NOTICEABLE_NS)
+        ARRAY_PUSH(notes, format_text("tracing took %s of the busiest thread's time%s",
+                                      format_share(share).text, cure_for(profile, worst)));
 }
 
 static void note_fallbacks(text_list *notes, const struct profile *profile)

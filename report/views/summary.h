@@ -12,6 +12,9 @@ char *summary_errors(const struct stats *stats, bool retries);
 /* "user CPU 40%, kernel CPU 12%, ..." for the processes in SCOPE. NULL if unmeasured. */
 char *summary_time(const struct profile *profile, const struct scope *scope);
 
+/* "CPU time, estimated from 412 samples: 0.38 cores on average" */
+char *summary_samples(const struct profile *profile, const struct scope *scope);
+
 /* Whether it holds only what threads are waiting in, as from --now. */
 bool summary_is_snapshot(const struct profile *profile);
 

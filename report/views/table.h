@@ -47,7 +47,7 @@ struct scope {
 
 struct table_row {
     struct cell *cells; /* one a column */
-    /* The rest is set only by table_of_stats and table_of_processes. */
+    /* The rest is set by table_of_stats and table_of_processes; other views set a part at most. */
     struct scope scope; /* what it sums: use it in a query to look inside the row */
     struct stats stats;
     int64_t all_calls;                  /* a process or thread has its idle calls here too */

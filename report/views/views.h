@@ -50,6 +50,9 @@ struct table *table_of_time(const struct profile *profile, const struct scope *s
 /* The slowest calls, replies or faults, or the worst wake-ups with their suspects. */
 struct table *table_of_slowest(const struct profile *profile, enum span_kind kind, size_t top);
 
+/* A call that began less than this long ago is most likely just passing. */
+enum { PASSING_NS = 50000000 };
+
 /* Calls that have not returned, with like threads folded; those that are stuck come first. */
 struct table *table_of_in_flight(const struct profile *profile, enum class_filter classes);
 

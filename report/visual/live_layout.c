@@ -164,7 +164,8 @@ static void add_opened_row(struct screen *screen, const struct live_state *state
     screen_add(screen, LOOK_PLAIN, "");
     struct draft draft;
     struct page page = {.out = begin_draft(&draft), .width = screen->width};
-    page_histogram(&page, &table->rows.items[0].stats, MAX(screen->height / 2, LEAST_BARS));
+    page_histogram(&page, &table->rows.items[0].stats, table->rows.items[0].resolution_ns,
+                   MAX(screen->height / 2, LEAST_BARS));
     add_draft(screen, LOOK_PLAIN, &draft);
 
     query.top = BREAKDOWN_ROWS;
