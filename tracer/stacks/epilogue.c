@@ -6,7 +6,7 @@
 
 #include <Zydis/Zydis.h>
 
-enum { MAX_INSTRUCTIONS = 2000, MAX_BRANCHES = 128, MAX_SAVES = 8 };
+enum { MAX_INSTRUCTIONS = 8000, MAX_BRANCHES = 128, MAX_SAVES = 8 };
 
 /* One way through the function. Formulas are in terms of the registers at its start. */
 struct path {

@@ -13,38 +13,36 @@ struct grace_pool {
     int64_t empty_at; /* it fills with time */
 };
 
-struct activity {
-    int64_t at; /* 0: not yet read */
-    int64_t user_ns, kernel_ns;
-    int64_t bytes_read, reads, bytes_written, writes;
-};
-
 struct guard {
     struct thread *thread;
+    enum abi abi; /* of its last call seen */
     bool watched;
-    bool in_call; /* known only while it is watched */
+    bool suspect;    /* it is not watched, and may well be in a transfer */
+    bool unshielded; /* an interrupt could reach its transfers although it is watched */
+    bool in_call;
     bool slept_in_call;
     int credit;
     int grace_calls;
     int64_t fragile_until;
-    /* For a thread that was attached, until it has been interrupted once. */
-    bool unknown;
-    bool held_back;
-    struct activity activity;
 };
 
-void guard_init(struct guard *guard, struct thread *thread, const struct origin *origin);
-void guard_image_replaced(struct guard *guard);
+/* A thread that was not ATTACHED is stopped now, so it can be watched from its first call. */
+void guard_init(struct guard *guard, struct thread *thread, bool attached);
 
-bool guard_sees_calls(const struct guard *guard);
-void guard_call_entered(struct guard *guard);
 /* Returns true if the thread is now watched only for the sake of its transfers. */
 bool guard_call_returned(struct guard *guard, struct grace_pool *pool, const struct call *call);
-/* It is stopped for a sample. */
-void guard_sampled(struct guard *guard);
+/* A busy thread was found asleep. */
+void guard_saw_sleep(struct guard *guard);
 
-/* For a thread that was just seen running, and is not known to be in a call. */
-bool guard_allows_interrupt(struct guard *guard);
-/* For a busy thread that was just seen asleep. True if it was held back and now is the chance to
- * start watching it, by an interrupt. */
-bool guard_saw_sleep(struct guard *guard);
+/* The thread will be sampled in another way for now. */
+void guard_stand_down(struct guard *guard);
+
+enum request {
+    REQUEST_NONE,
+    REQUEST_SAMPLE,     /* at once, or as its call returns */
+    REQUEST_SAFE_MOMENT /* whenever that is, which makes the stop no fair sample */
+};
+
+/* Has a running thread stopped, as far as that is safe. Tell the guard when the stop comes. */
+enum request guard_request_stop(struct guard *guard);
+void guard_stopped(struct guard *guard);

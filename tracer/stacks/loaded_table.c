@@ -93,7 +93,7 @@ static int find_function(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t 
         int32_t frames;
         uint32_t count;
     } header;
-    if (!pages_read(reader->pages, reader->index, &header, sizeof header) ||
+    if (!reader->index || !pages_read(reader->pages, reader->index, &header, sizeof header) ||
         memcmp(header.format, usual_format, sizeof usual_format) != 0)
         return -UNW_ESTOPUNWIND;
 
@@ -151,7 +151,7 @@ bool loaded_table_find(struct table_reader *reader, struct pages *pages, uint64_
 {
     unw_cursor_t cursor;
     reader->pages = pages;
-    reader->index = bias + index;
+    reader->index = index ? bias + index : 0;
 
     /* On aarch64 a signal frame is known before the step, by the code that it returns to, which is
      * one byte on from ADDRESS. On x86-64 it is known after, from the table. */

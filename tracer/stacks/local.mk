@@ -1,4 +1,8 @@
 liblattrace_a_SOURCES += \
+	tracer/stacks/by_perf.c \
+	tracer/stacks/by_perf.h \
+	tracer/stacks/by_stop.c \
+	tracer/stacks/by_stop.h \
 	tracer/stacks/cpu.c \
 	tracer/stacks/cpu.h \
 	tracer/stacks/debug_file.h \
@@ -23,12 +27,15 @@ liblattrace_a_SOURCES += \
 	tracer/stacks/pages.h \
 	tracer/stacks/perf_map.c \
 	tracer/stacks/perf_map.h \
+	tracer/stacks/presence.c \
+	tracer/stacks/presence.h \
 	tracer/stacks/registers.c \
 	tracer/stacks/registers.h \
 	tracer/stacks/roster.c \
 	tracer/stacks/roster.h \
 	tracer/stacks/rule.c \
 	tracer/stacks/rule.h \
+	tracer/stacks/sampler.h \
 	tracer/stacks/space.c \
 	tracer/stacks/space.h \
 	tracer/stacks/stacks.c \
@@ -36,8 +43,6 @@ liblattrace_a_SOURCES += \
 	tracer/stacks/store.h \
 	tracer/stacks/symbols.c \
 	tracer/stacks/symbols.h \
-	tracer/stacks/transfers.c \
-	tracer/stacks/transfers.h \
 	tracer/stacks/unwinder.c \
 	tracer/stacks/unwinder.h \
 	tracer/stacks/waits.c \

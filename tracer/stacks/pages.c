@@ -5,8 +5,9 @@
 
 #include <string.h>
 
-void pages_reset(struct pages *pages, pid_t tid)
+void pages_reset(struct pages *pages, pid_t tid, struct stack_copy stack)
 {
+    pages->stack = stack;
     pages->tid = tid;
     memset(pages->numbers, 0, sizeof pages->numbers);
 }
@@ -37,5 +38,19 @@ bool pages_read(struct pages *pages, uint64_t address, void *buffer, size_t size
         memcpy((char *)buffer + done, page + offset, part);
         done += part;
     }
+    return true;
+}
+
+bool pages_read_stack(struct pages *pages, uint64_t address, void *buffer, size_t size)
+{
+    const struct stack_copy *stack = &pages->stack;
+    uint64_t offset = address - stack->start;
+    if (!stack->bytes)
+        return pages_read(pages, address, buffer, size);
+    if (offset > stack->size || size > stack->size - offset) {
+        pages->left_stack_copy = true;
+        return false;
+    }
+    memcpy(buffer, stack->bytes + offset, size);
     return true;
 }

@@ -8,14 +8,25 @@
 
 enum { CACHED_PAGE_SIZE = 4096, CACHED_PAGE_COUNT = 32 };
 
+/* Of a thread that has run on since. */
+struct stack_copy {
+    uint64_t start;
+    const unsigned char *bytes; /* NULL if there is none */
+    size_t size;
+};
+
 struct pages {
     pid_t tid;
+    struct stack_copy stack;
+    bool left_stack_copy;
     uint64_t failures;                   /* counts reads that failed */
     uint64_t numbers[CACHED_PAGE_COUNT]; /* 0 for none, as nothing is mapped there */
     unsigned char bytes[CACHED_PAGE_COUNT][CACHED_PAGE_SIZE];
 };
 
 /* Forgets what was read, and reads from TID from now on. */
-void pages_reset(struct pages *pages, pid_t tid);
+void pages_reset(struct pages *pages, pid_t tid, struct stack_copy stack);
 
 bool pages_read(struct pages *pages, uint64_t address, void *buffer, size_t size);
+/* Likewise, but from the copy of the stack alone if there is one. */
+bool pages_read_stack(struct pages *pages, uint64_t address, void *buffer, size_t size);

@@ -44,7 +44,27 @@ bool follows_call(struct pages *pages, uint64_t address)
     return code[sizeof code - 5] == DIRECT_CALL;
 }
 
+bool follows_system_call(pid_t tid, uint64_t address, long *number)
+{
+    enum { SYSCALL = 0x050f, INT_80 = 0x80cd, MOVE_TO_EAX = 0xb8, CLEAR_EAX = 0xc031 };
+    struct __attribute__((packed)) {
+        uint8_t opcode;
+        uint16_t low, high;
+        uint16_t entry;
+    } code = {0};
+    read_memory(tid, address - sizeof code, &code, sizeof code);
+    if (code.entry != SYSCALL)
+        return code.entry == INT_80;
+    if (code.opcode == MOVE_TO_EAX && code.high == 0)
+        *number = code.low;
+    else if (code.high == CLEAR_EAX)
+        *number = 0;
+    return true;
+}
+
 #else
+
+#define SVC UINT32_C(0xd4000001)
 
 /* Pointer authentication signs return addresses in their top bits. */
 static const struct architecture native = {
@@ -54,12 +74,11 @@ static const struct architecture narrow = {ABI_ARM, 4, {15, 13, 11, 14, 7}, UINT
 static struct registers from_native(pid_t tid, const struct user_regs_struct *set)
 {
     /* By an interrupt's stop the kernel has forgotten the call, and may have stepped back to it. */
-    const uint32_t svc = 0xd4000001;
     uint32_t code[2] = {0};
     read_memory(tid, set->pc - sizeof code[0], code, sizeof code);
     return (struct registers){&native,
                               {set->pc, set->sp, set->regs[29], set->regs[30], set->regs[19]},
-                              code[0] == svc || code[1] == svc ? (long)set->regs[8] : -1};
+                              code[0] == SVC || code[1] == SVC ? (long)set->regs[8] : -1};
 }
 
 static struct registers from_narrow(const uint32_t *set)
@@ -76,6 +95,14 @@ bool follows_call(struct pages *pages, uint64_t address)
     bool direct = (code & 0xfc000000) == 0x94000000;
     bool through_register = (code & 0xfefff000) == 0xd63f0000;
     return direct || through_register;
+}
+
+bool follows_system_call(pid_t tid, uint64_t address, long *number)
+{
+    uint32_t code = 0;
+    (void)number;
+    read_memory(tid, address - sizeof code, &code, sizeof code);
+    return code == SVC;
 }
 
 #endif

@@ -31,5 +31,8 @@ bool registers_read(pid_t tid, struct registers *registers);
 /* Whether the instruction before ADDRESS could be a call. */
 bool follows_call(struct pages *pages, uint64_t address);
 
+/* Whether it is a system call. Sets *NUMBER if the code just before shows which. */
+bool follows_system_call(pid_t tid, uint64_t address, long *number);
+
 /* SLOT_COUNT if that register is not kept. */
 enum slot slot_of_dwarf_number(const struct architecture *architecture, uint64_t number);

@@ -118,11 +118,12 @@ bool roster_read(struct roster *roster, struct meter *meter, int64_t now)
     return true;
 }
 
-void roster_rest(struct roster *roster, struct meter *meter, int64_t now)
+bool roster_rest(struct roster *roster, struct meter *meter, int64_t now)
 {
     bool crowded = roster->busy_count > ROSTER_ROUND / 2;
     if (now - meter->moved_at > (crowded ? PARK_AFTER_IF_CROWDED : PARK_AFTER))
         requeue(roster, meter, false);
+    return !meter->busy;
 }
 
 /* Judges by the previous reading, with which the busy threads' own have caught up since. */

@@ -56,7 +56,7 @@ void roster_renumber(struct roster *roster, struct meter *meter, pid_t tid);
 struct meter *roster_next_busy(struct roster *roster);
 /* Refreshes meter->usage. Returns whether the thread has run since it was last read. */
 bool roster_read(struct roster *roster, struct meter *meter, int64_t now);
-/* For a busy thread that is asleep: parks it if it has been so for long. */
-void roster_rest(struct roster *roster, struct meter *meter, int64_t now);
+/* For a busy thread that is asleep: parks it if it has been so for long, and says so. */
+bool roster_rest(struct roster *roster, struct meter *meter, int64_t now);
 /* Does a bounded part of the search for parked threads that have used NOTABLE_NS or so. */
 void roster_search(struct roster *roster, int64_t now, int64_t notable_ns);

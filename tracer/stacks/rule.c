@@ -50,11 +50,19 @@ static uint64_t evaluate(const struct formula *formula, const struct registers *
     uint64_t value = registers->values[formula->slot] + formula->offsets[0];
     for (unsigned load = 1; load <= formula->loads; load++) {
         uint64_t word = 0;
-        if (!pages_read(pages, value, &word, registers->architecture->word_size))
+        if (!pages_read_stack(pages, value, &word, registers->architecture->word_size))
             return 0;
         value = word + formula->offsets[load];
     }
     return value;
+}
+
+/* Tables go on listing a register as saved after an epilogue has popped it, at a place that is now
+ * below the stack pointer and so missing from a copy. */
+static bool is_already_restored(const struct formula *formula, const struct pages *pages)
+{
+    return pages->stack.bytes && formula->slot == SLOT_SP && formula->loads == 1 &&
+           formula->offsets[0] < 0;
 }
 
 struct registers rule_apply(const struct rule *rule, const struct registers *registers,
@@ -62,7 +70,9 @@ struct registers rule_apply(const struct rule *rule, const struct registers *reg
 {
     struct registers caller = {.architecture = registers->architecture, .call_number = -1};
     for (enum slot slot = SLOT_IP; slot < SLOT_COUNT; slot++)
-        caller.values[slot] = evaluate(&rule->caller[slot], registers, pages);
+        caller.values[slot] = is_already_restored(&rule->caller[slot], pages)
+                                  ? registers->values[slot]
+                                  : evaluate(&rule->caller[slot], registers, pages);
     caller.values[SLOT_IP] &= caller.architecture->code_address_mask;
     return caller;
 }

@@ -37,8 +37,8 @@ static bool is_futex_wait(const struct call *call)
 static void unwind_call(struct stacks *stacks, const struct thread *thread, const struct call *call,
                         const struct registers *registers)
 {
-    const struct stack *stack =
-        unwind(stacks->unwinder, space_of(thread), thread->identity.tid, registers, NULL);
+    struct snapshot snapshot = {.tid = thread->identity.tid, .registers = *registers};
+    const struct stack *stack = unwind(stacks->unwinder, space_of(thread), &snapshot);
     ((struct call *)call)->observed[OBSERVER_STACKS] = (uintptr_t)stack;
     if (stack && is_futex_wait(call))
         wait_judge_ask(stacks->judge, stack);

@@ -60,14 +60,12 @@ static bool find_table_entry(const struct walk *walk, const struct region *regio
     struct module *module = region->module;
     if (module->kind != MODULE_ELF)
         return false;
-    if (module->wide && module->table_index) {
-        if (loaded_table_find(unwinder->table_reader, &unwinder->pages, region->bias,
-                              module->table_index, address, entry))
-            return true;
-        /* Only on aarch64 might libdw make more of the same table. */
-        if (NATIVE_ABI != ABI_AARCH64)
-            return false;
-    }
+    if (module->wide && loaded_table_find(unwinder->table_reader, &unwinder->pages, region->bias,
+                                          module->table_index, address, entry))
+        return true;
+    /* Only on aarch64 might libdw make more of the same table. */
+    if (module->wide && module->table_index && NATIVE_ABI != ABI_AARCH64)
+        return false;
     return file_table_find(module, walk->registers.architecture, address, entry);
 }
 
@@ -148,37 +146,50 @@ static bool step(struct walk *walk, const struct rule *rule)
 
 static size_t collect_frames(struct walk *walk, const struct frame **frames, size_t room)
 {
+    struct unwinder *unwinder = walk->unwinder;
     size_t depth = 0;
     for (const struct site *site; (site = find_site(walk));) {
-        if (depth == room) {
-            frames[room - 1] = store_label(walk->unwinder->store, "[unknown]", "[deeper frames]");
-            break;
-        }
         frames[depth++] = site->frame;
-        if (!step(walk, &site->rule))
+        unwinder->pages.left_stack_copy = false;
+        bool stepped = step(walk, &site->rule);
+        bool cut =
+            stepped ? depth == room - 1 : unwinder->pages.left_stack_copy && !site->rule.guessed;
+        if (cut)
+            frames[depth++] = store_label(unwinder->store, "[unknown]", "[deeper frames]");
+        if (cut || !stepped)
             break;
     }
     return depth;
 }
 
-const struct stack *unwind(struct unwinder *unwinder, struct space *space, pid_t tid,
-                           const struct registers *registers, const char *kernel_function)
+const struct stack *unwind(struct unwinder *unwinder, struct space *space,
+                           const struct snapshot *snapshot)
 {
-    struct walk walk = {unwinder, space, tid, *registers,
+    const struct registers *registers = &snapshot->registers;
+    struct walk walk = {unwinder, space, snapshot->tid, *registers,
                         .after_call = registers->call_number >= 0};
     const struct frame *frames[MAX_STACK_DEPTH];
     size_t depth = 0;
-    if (kernel_function)
-        frames[depth++] = store_label(unwinder->store, "[kernel]", kernel_function);
+    if (snapshot->kernel_function)
+        frames[depth++] = store_label(unwinder->store, "[kernel]", snapshot->kernel_function);
 
-    pages_reset(&unwinder->pages, tid);
+    pages_reset(&unwinder->pages, snapshot->tid,
+                (struct stack_copy){registers->values[SLOT_SP], snapshot->stack_copy,
+                                    snapshot->stack_copy_size});
     space_begin_walk(space);
     size_t user_depth = collect_frames(&walk, frames + depth, MAX_STACK_DEPTH - depth);
     return user_depth > 0 ? store_stack(unwinder->store, frames, depth + user_depth) : NULL;
 }
 
-const struct stack *stack_of_excuse(struct unwinder *unwinder, const char *excuse)
+char *kernel_function_of(const struct registers *in_call)
 {
-    const struct frame *frame = store_label(unwinder->store, "[unknown]", excuse);
+    return format_text("sys_%s",
+                       syscall_by_number(in_call->architecture->abi, in_call->call_number)->name);
+}
+
+const struct stack *stack_of_label(struct unwinder *unwinder, const char *library,
+                                   const char *label)
+{
+    const struct frame *frame = store_label(unwinder->store, library, label);
     return store_stack(unwinder->store, &frame, 1);
 }

@@ -11,11 +11,23 @@ struct unwinder *unwinder_new(void);
 /* Ends the life of its stacks. */
 void unwinder_free(struct unwinder *unwinder);
 
-/* The thread must be stopped, or still in the call that it was in when REGISTERS were read. SPACE
- * is its process's. KERNEL_FUNCTION, unless NULL, becomes the innermost frame. NULL if the thread
- * is gone. */
-const struct stack *unwind(struct unwinder *unwinder, struct space *space, pid_t tid,
-                           const struct registers *registers, const char *kernel_function);
+struct snapshot {
+    pid_t tid;
+    struct registers registers;
+    /* From the stack pointer up. Without it the thread must be stopped, or still in the call that
+     * it was in when the registers were read. */
+    const unsigned char *stack_copy;
+    size_t stack_copy_size;
+    const char *kernel_function; /* becomes the innermost frame, unless NULL */
+};
+
+/* SPACE is that of the thread's process. NULL if the thread is gone. */
+const struct stack *unwind(struct unwinder *unwinder, struct space *space,
+                           const struct snapshot *snapshot);
+
+/* "sys_read", for the caller to free. */
+char *kernel_function_of(const struct registers *in_call);
 
 /* A stack of one frame, which says why there is no real one. */
-const struct stack *stack_of_excuse(struct unwinder *unwinder, const char *excuse);
+const struct stack *stack_of_label(struct unwinder *unwinder, const char *library,
+                                   const char *label);

@@ -26,6 +26,7 @@ static const char *const lock_functions[] = {
 
 static const char *const idle_functions[] = {
     // clang-format off
+    "*pthread_*join*",
     "JVM_Sleep", "JVM_WaitForReferencePendingList", "GangWorker::*", "WorkerThread::run",
     "CompileQueue::get", "VMThread::wait_for_operation", "WatcherThread::sleep",
     "*java.util.concurrent.ThreadPoolExecutor.getTask*", "*ForkJoinPool.awaitWork*",
