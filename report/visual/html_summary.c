@@ -3,6 +3,7 @@
 #include "report/views/summary.h"
 #include "report/visual/markup.h"
 
+#include <inttypes.h>
 #include <time.h>
 
 enum { NAME_WIDTH = 40 };
@@ -98,9 +99,28 @@ static void write_leaders(struct html_page *page)
 
 static void write_time_account(struct html_page *page)
 {
-    AUTO_FREE char *time = summary_time(page->profile, &(struct scope){0});
-    if (time)
-        markup_element(page->out, "p class=\"time\"", time);
+    FILE *out = page->out;
+    AUTO_TABLE struct table *table = table_of_time(page->profile, &(struct scope){0});
+    if (table->rows.count == 0)
+        return;
+    const struct cell *shares = table->rows.items[0].cells;
+    fputs("<figure class=\"time\"><div>", out);
+    for (size_t i = 0; i < table->columns.count; i++) {
+        if (shares[i].number > 0)
+            fprintf(out, "<i class=\"use-%s\" style=\"flex:%" PRId64 "\"></i>",
+                    table->columns.items[i]->key, shares[i].number);
+    }
+    fputs("</div><figcaption>Time of all threads", out);
+    for (size_t i = 0; i < table->columns.count; i++) {
+        const struct column *use = table->columns.items[i];
+        if (shares[i].number <= 0)
+            continue;
+        AUTO_FREE char *share = cell_text(use, &shares[i]);
+        fprintf(out, "<span><i class=\"use-%s\"></i>%s ", use->key, use->title);
+        markup_element(out, "b", share);
+        fputs("</span>", out);
+    }
+    fputs("</figcaption></figure>\n", out);
 }
 
 void html_summary(struct html_page *page, const char *headline)
