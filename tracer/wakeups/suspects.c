@@ -203,7 +203,8 @@ static suspect_list find_suspects(const struct late_wakeup *wakeup, const struct
 {
     suspect_list suspects = {0};
     bool waited_for_cpu = matters(wakeup, wakeup->detail.cpu_wait_ns);
-    if (wakeup->overdue_ns > 0)
+    int64_t not_queued_ns = wakeup->span.duration_ns - MAX(0, wakeup->detail.cpu_wait_ns);
+    if (wakeup->overdue_ns > 0 && matters(wakeup, not_queued_ns))
         add_seen(&suspects, format_text("it asked to wait %s after the deadline: it was busy, "
                                         "or held in a stop by lattrace",
                                         format_duration(wakeup->overdue_ns).text));
@@ -211,7 +212,7 @@ static suspect_list find_suspects(const struct late_wakeup *wakeup, const struct
         add_inferred(&suspects,
                      format_text("cgroup %s was throttled for %s, having used up its CPU quota",
                                  wakeup->cgroup, format_duration(evidence->throttled_ns).text));
-    if (!wakeup->overdue_ns && matters(wakeup, wakeup->detail.timer_wait_ns))
+    if (matters(wakeup, wakeup->detail.timer_wait_ns))
         add_slack(&suspects, wakeup);
     if (evidence->log) {
         add_seen_tasks(&suspects, wakeup, evidence->log);

@@ -95,15 +95,17 @@ void waits_call_returned(struct thread_waits *waits, const struct call *call)
                            proc_thread_stat(tid, &waits->call.stat);
 }
 
-/* Some of the time in the run queue came before the call began, as the entry stop ended. */
-static int64_t cpu_wait_in_call(const struct thread_waits *waits, const struct call *call)
+/* Some of the time in the run queue came before the call began, as the entry stop ended. If the
+ * deadline had passed by then, what counts is the time since the previous wait. */
+static int64_t cpu_wait_of(const struct thread_waits *waits, const struct call *call)
 {
-    int64_t at_entry = waits->call.cpu_wait_at_entry_ns;
-    int64_t at_return = waits->call.cpu_wait_at_return_ns;
-    if (at_entry == UNMEASURED || at_return == UNMEASURED)
+    int64_t start_ns = start_of(waits, call), deadline_ns = waits->call.deadline_ns;
+    bool overdue = deadline_ns != UNMEASURED && deadline_ns < start_ns;
+    int64_t from = overdue ? waits->cpu_wait_at_last_end_ns : waits->call.cpu_wait_at_entry_ns;
+    int64_t to = waits->call.cpu_wait_at_return_ns;
+    if (from == UNMEASURED || to == UNMEASURED)
         return UNMEASURED;
-    int64_t before_start_ns = MAX(0, start_of(waits, call) - waits->call.entered_ns);
-    return MAX(0, at_return - at_entry - before_start_ns);
+    return MAX(0, to - from - MAX(0, start_ns - waits->call.entered_ns));
 }
 
 /* Reading another's takes CAP_SYS_NICE. The kernel gives real-time threads none. */
@@ -124,12 +126,12 @@ static void add_detail(const struct thread_waits *waits, const struct wait *wait
     wakeup->has_detail = true;
     wakeup->stat = waits->call.stat;
     wakeup->overdue_ns = MAX(0, wait->start_ns - waits->call.deadline_ns);
-    bool is_split = !wakeup->overdue_ns && cpu_wait_ns != UNMEASURED;
+    int64_t timer_wait_ns = cpu_wait_ns == UNMEASURED ? UNMEASURED : lateness_ns - cpu_wait_ns;
     wakeup->detail = (struct wakeup_detail){
         .cpu = wakeup->stat.cpu,
         .timer_slack_ns = timer_slack(waits),
-        .timer_wait_ns = is_split ? lateness_ns - cpu_wait_ns : UNMEASURED,
-        .cpu_wait_ns = is_split ? cpu_wait_ns : UNMEASURED,
+        .timer_wait_ns = wakeup->overdue_ns ? 0 : timer_wait_ns,
+        .cpu_wait_ns = cpu_wait_ns,
     };
     if (is_polling(waits->call.info) && !is_realtime(&wakeup->stat))
         wakeup->polling_slack_ns = polling_slack(waits->call.timeout.ns);
@@ -156,7 +158,8 @@ bool waits_call_finished(struct thread_waits *waits, const struct call *call,
     if (!waits->call.is_wait)
         return false;
     int64_t deadline_ns = waits->call.deadline_ns;
-    struct wait wait = {start_of(waits, call), call->end_ns, cpu_wait_in_call(waits, call)};
+    struct wait wait = {start_of(waits, call), call->end_ns, cpu_wait_of(waits, call)};
+    waits->cpu_wait_at_last_end_ns = waits->call.cpu_wait_at_return_ns;
     if (deadline_ns == UNMEASURED) {
         if (is_polling(call->info))
             waits->last_poll = wait;
@@ -178,7 +181,10 @@ bool waits_call_finished(struct thread_waits *waits, const struct call *call,
                  .wait_class = WAIT_BLOCKED},
     };
     /* Beats missed while catching up share the cause of the first, and would bury it. */
-    bool is_catching_up = deadline_ns < wait.start_ns && deadline_ns <= waits->last_woke_ns;
+    bool is_catching_up = deadline_ns < wait.start_ns && deadline_ns <= waits->last_woke_ns &&
+                          wakeup->span.duration_ns <= waits->stall_ns;
+    if (!is_catching_up)
+        waits->stall_ns = wakeup->span.duration_ns;
     if (waits->call.has_stat && !is_catching_up)
         add_detail(waits, &wait, wakeup);
     waits->worst_ns = MAX(waits->worst_ns, wakeup->span.duration_ns);

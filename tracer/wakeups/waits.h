@@ -23,7 +23,9 @@ struct thread_waits {
     int64_t timer_slack_ns; /* as far as it can be followed without privileges */
     int64_t worst_ns;
     int64_t last_deadline_ns, last_woke_ns;
-    struct wait last_poll; /* where it woke, if it goes on to read a timerfd */
+    int64_t stall_ns;                /* the lateness that it is catching up on */
+    int64_t cpu_wait_at_last_end_ns; /* when its previous wait returned, or UNMEASURED */
+    struct wait last_poll;           /* where it woke, if it goes on to read a timerfd */
 
     struct {
         const struct syscall_info *info;

@@ -120,6 +120,7 @@ static void thread_started(void *observer, struct thread *thread, const struct o
     state->waits = (struct thread_waits){.thread = thread,
                                          .process = &process->waits,
                                          .schedstat = -1,
+                                         .cpu_wait_at_last_end_ns = UNMEASURED,
                                          .timer_slack_ns = inherited_timer_slack(observer, origin)};
     state->sparing.thread = thread;
     thread->observed[OBSERVER_WAKEUPS] = state;
