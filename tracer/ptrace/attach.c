@@ -14,7 +14,6 @@
 #define FIRST_HOLDS_NS (600 * NS_PER_MS)
 #define ATTACH_NS (3 * NS_PER_S)
 #define SETTLE_NS (200 * NS_PER_MS)
-#define SETTLE_HELD_NS NS_PER_S
 
 struct attachment {
     struct engine *engine;
@@ -72,12 +71,18 @@ static int seize_threads(struct attachment *attachment, pid_t pid, const pid_lis
     struct engine *engine = attachment->engine;
     const struct origin origin = {.kind = ORIGIN_ATTACHED};
     int error = 0;
-    /* The main thread comes last: once it is traced, ignored signals are queued and wake the rest.
-     */
     for (size_t i = threads->count; i-- > 0;) {
         pid_t tid = threads->items[i];
         if (lookup_id(engine->tracees, tid))
             continue;
+        /* Once the main thread is traced, ignored signals are queued and may wake any thread. So it
+         * waits for the next pass, by when the others stop at each call and can be repaired. */
+        struct traced_process *process = lookup_id(engine->processes, pid);
+        if (tid == pid && process) {
+            process->lacks_main_thread = !process->counted;
+            if (process->lacks_main_thread)
+                break;
+        }
         int result = seize(tid, engine_ptrace_options(engine, false));
         /* The deadline may have come just after the request succeeded. */
         if (result == EINTR && is_our_tracee(&engine->waiter, tid))
@@ -93,7 +98,6 @@ static int seize_threads(struct attachment *attachment, pid_t pid, const pid_lis
             continue;
         }
         attachment->unstable = true;
-        struct traced_process *process = lookup_id(engine->processes, pid);
         struct tracee *tracee = tracee_add(process ? process : add_attached(engine, pid), tid);
         if (process_of(tracee)->counted)
             tracee_start_counting(tracee, &origin);
@@ -154,8 +158,7 @@ static bool any_unsettled(const struct engine *engine, int64_t now)
 {
     const struct traced_process *process;
     LIST_FOREACH (process, &engine->all_processes, all) {
-        if (process->hold != HOLD_NONE && now - process->traced_since_ns < SETTLE_HELD_NS)
-            return true;
+
         const struct thread *thread;
         LIST_FOREACH (thread, &process->process.threads, siblings) {
             const struct tracee *tracee = tracee_of(thread);

@@ -68,6 +68,8 @@ void try_to_close_in(struct traced_process *process)
 {
     int64_t now = now_ns();
     struct thread *thread;
+    if (process->lacks_main_thread)
+        return;
     /* The cheap test first: this runs at every stop while gathering. */
     LIST_FOREACH (thread, &process->process.threads, siblings) {
         if (tracee_of(thread)->mode == RUN_FREE && !tracee_of(thread)->stopped)
@@ -133,7 +135,8 @@ int64_t advance_holds(struct engine *engine, int64_t now)
     for (struct traced_process *process = LIST_FIRST(&engine->holding), *next; process;
          process = next) {
         next = LIST_NEXT(process, holding);
-        if (process->hold == HOLD_POSTPONED && now < process->hold_deadline_ns)
+        if (process->lacks_main_thread ||
+            (process->hold == HOLD_POSTPONED && now < process->hold_deadline_ns))
             continue;
         if (process->hold == HOLD_POSTPONED)
             engine_hold(&process->process);

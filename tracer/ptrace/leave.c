@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "tracer/ptrace/pause.h"
+#include "tracer/ptrace/repair.h"
 
 #define LAST_HOLDS_NS (2 * NS_PER_S)
 #define LET_GO_NS (800 * NS_PER_MS)
@@ -74,13 +75,26 @@ static bool hasten(struct engine *engine, bool impatient)
     return waiting || engine->unclaimed.count;
 }
 
+/* An ignored signal that came after our last look would cause an EINTR that nobody repairs. To stop
+ * the whole process and detach it from there rules that out, but renews timeouts. */
+static bool is_better_held(const struct traced_process *process)
+{
+    enum exposure worst = NOT_EXPOSED;
+    const struct thread *thread;
+    if (process->met_ignored_signal)
+        return true;
+    LIST_FOREACH (thread, &process->process.threads, siblings) {
+        enum exposure exposure = repair_exposure(tracee_of(thread));
+        worst = MAX(worst, exposure);
+    }
+    return worst == EXPOSED;
+}
+
 void prepare_to_let_go(struct engine *engine)
 {
-    /* An ignored signal that came after our last look would cause an EINTR that nobody repairs. So
-     * a process that gets such signals is stopped as a whole, and detached from there. */
     struct traced_process *process;
     LIST_FOREACH (process, &engine->all_processes, all) {
-        if (process->met_ignored_signal)
+        if (is_better_held(process))
             engine_hold(&process->process);
     }
     int64_t deadline_ns = now_ns() + LET_GO_NS;

@@ -9,8 +9,11 @@
 #include "tracer/timeout.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 enum { MAX_UNEXPLAINED_RESTARTS = 8 };
+#define NOTICEABLE_DELAY_NS (20 * NS_PER_MS)
+#define SIBLING_PATIENCE_NS (5 * NS_PER_MS)
 #define DIVERSION_MEMORY_NS (100 * NS_PER_MS)
 
 static bool can_fail_falsely(const struct tracee *tracee)
@@ -73,6 +76,8 @@ void repair_note_signal(struct tracee *tracee, const siginfo_t *signal)
     struct proc_status status;
     uint64_t bit = SIGNAL_BIT(signal->si_signo);
     process->disturbances++;
+    if (is_for_whole_process(signal))
+        process->last_signal_ns = now_ns();
     if (!process->met_ignored_signal && proc_status(tid_of(tracee), &status))
         process->met_ignored_signal = bit & inert_signals(&status);
     if (tid_of(tracee) != process->process.identity.pid && is_for_whole_process(signal)) {
@@ -164,18 +169,61 @@ static bool keeps_own_deadline(const struct call *call)
            call->arguments[request] == call->arguments[request + 1];
 }
 
+static bool has_relative_timeout(const struct tracee *tracee, int64_t *ns)
+{
+    const struct call *call = &tracee->open.call;
+    struct timeout timeout;
+    if (call->info->traits & (TRAIT_RECEIVE_TIMEOUT | TRAIT_SEND_TIMEOUT))
+        return socket_timeout(&tracee->thread, call, ns);
+    if (!call_timeout(tid_of(tracee), call, &timeout))
+        return false;
+    *ns = timeout.ns;
+    return !timeout.absolute;
+}
+
 static void keep_deadline(struct tracee *tracee)
 {
     struct open_call *open = &tracee->open;
     const struct call *call = &open->call;
-    struct timeout timeout = {0};
-    if (open->deadline_ns || keeps_own_deadline(call))
+    int64_t timeout_ns;
+    if (!open->deadline_ns && !keeps_own_deadline(call) &&
+        has_relative_timeout(tracee, &timeout_ns))
+        open->deadline_ns = call->start_ns + timeout_ns;
+}
+
+enum exposure repair_exposure(const struct tracee *tracee)
+{
+    const struct open_call *open = &tracee->open;
+    int64_t timeout_ns;
+    if (open->state == CALL_NONE || !can_fail_falsely(tracee))
+        return NOT_EXPOSED;
+    if (!has_relative_timeout(tracee, &timeout_ns))
+        return open->call.info->traits & TRAIT_FALSE_EINTR ? EXPOSED : NOT_EXPOSED;
+    return now_ns() - open->call.start_ns > NOTICEABLE_DELAY_NS ? EXPOSED_DEEP_IN_TIMEOUT : EXPOSED;
+}
+
+static bool has_free_sibling(const struct tracee *tracee)
+{
+    const struct thread *thread;
+    LIST_FOREACH (thread, &tracee->thread.process->threads, siblings) {
+        if (tracee_of(thread)->mode == RUN_FREE && !tracee_of(thread)->stopped)
+            return true;
+    }
+    return false;
+}
+
+/* An ignored signal that came while this thread was stopped has woken another. If this one took it
+ * first, a sibling that does not stop at calls would go back to the program with its EINTR. */
+void repair_let_sibling_take_signal(struct tracee *tracee)
+{
+    struct proc_status status;
+    if (now_ns() - process_of(tracee)->last_signal_ns > NS_PER_S || !has_free_sibling(tracee))
         return;
-    bool timed = call->info->traits & (TRAIT_RECEIVE_TIMEOUT | TRAIT_SEND_TIMEOUT)
-                     ? socket_timeout(&tracee->thread, call, &timeout.ns)
-                     : call_timeout(tid_of(tracee), call, &timeout);
-    if (timed && !timeout.absolute)
-        open->deadline_ns = call->start_ns + timeout.ns;
+    int64_t deadline_ns = now_ns() + SIBLING_PATIENCE_NS;
+    while (proc_status(tid_of(tracee), &status) &&
+           (status.shared_pending & inert_signals(&status) & ~status.blocked) &&
+           now_ns() < deadline_ns)
+        usleep(1);
 }
 
 static int64_t end_call(struct tracee *tracee, int64_t result)

@@ -17,6 +17,14 @@ int64_t repair_exit(struct tracee *tracee, int64_t result);
  * it now stands. */
 int64_t repair_result(struct tracee *tracee, int64_t result, const siginfo_t *signal);
 
+/* Whether a signal now would make the call fail falsely, and if so whether to restart it would
+ * lengthen its timeout by much. */
+enum exposure { NOT_EXPOSED, EXPOSED, EXPOSED_DEEP_IN_TIMEOUT };
+enum exposure repair_exposure(const struct tracee *tracee);
+
+/* Before resuming a thread from the way to signal delivery. */
+void repair_let_sibling_take_signal(struct tracee *tracee);
+
 void repair_reentry(struct tracee *tracee, const struct call_registers *registers);
 void repair_note_signal(struct tracee *tracee, const siginfo_t *signal);
 void repair_attend(struct tracee *tracee, int64_t now);

@@ -190,6 +190,7 @@ static void on_signal_path(struct tracee *tracee, struct stop *stop)
         consume_stop(stop);
         tracee->held = true;
     } else {
+        repair_let_sibling_take_signal(tracee);
         resume(tracee, passes_signal ? stop->signal : 0);
     }
     deliver_calls(tracee, &finished);

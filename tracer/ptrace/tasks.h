@@ -103,9 +103,11 @@ struct traced_process {
     bool tended;  /* not counted, but the inline observer must clean it before it is let go */
     char *stops_reason;
     bool has_own_filter;
+    bool lacks_main_thread; /* attaching has yet to take it */
     bool leaving;
     bool met_ignored_signal;
-    uint64_t disturbances; /* signals and interrupts so far */
+    int64_t last_signal_ns; /* for the whole process */
+    uint64_t disturbances;  /* signals and interrupts so far */
     /* Signals that the main thread may have been woken for, but another took. */
     uint64_t diverted_signals;
     int64_t diverted_at_ns;
