@@ -11,12 +11,12 @@
 
 /* In the order that their hooks run. */
 enum observer_id {
+    OBSERVER_INLINE, /* first, as it hands its last calls to targets when a thread ends */
     OBSERVER_TARGETS,
     OBSERVER_STACKS,
     OBSERVER_CPU,
     OBSERVER_FAULTS,
     OBSERVER_WAKEUPS,
-    OBSERVER_INLINE,
     OBSERVER_COUNT
 };
 
