@@ -21,12 +21,11 @@ void collect(struct collector *collector, int64_t end_ns)
     outputs_write_lines(collector->outputs, collector->recorder, false);
 
     struct profile *news = recorder_take(collector->recorder, end_ns);
-    profile_append(collector->total, news);
     if (collector->interval)
         profile_append(collector->interval, news);
     if (collector->screen)
         profile_append(collector->screen, news);
-    profile_free(news);
+    profile_absorb(collector->total, news);
 }
 
 void collect_if_needed(struct collector *collector, int64_t end_ns)

@@ -33,6 +33,13 @@ bool is_capable_terminal(int descriptor)
     return isatty(descriptor) && !(type && strcmp(type, "dumb") == 0);
 }
 
+int terminal_columns(int descriptor)
+{
+    struct winsize size = {0};
+    ioctl(descriptor, TIOCGWINSZ, &size);
+    return size.ws_col;
+}
+
 bool is_in_foreground(int descriptor)
 {
     return tcgetpgrp(descriptor) == getpgrp();
@@ -81,9 +88,8 @@ void console_show_status(struct console *console, const char *text)
         !is_in_foreground(STDERR_FILENO) || stream_status(console->stream).backlog)
         return;
     /* A line that wraps cannot be rewritten. Two columns are left for the echo of Ctrl-C. */
-    struct winsize size = {0};
-    ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
-    int width = (size.ws_col ? MAX(size.ws_col, 3) : 80) - 3;
+    int columns = terminal_columns(STDERR_FILENO);
+    int width = (columns ? MAX(columns, 3) : 80) - 3;
     put(console, format_text("\r%.*s" ERASE_TO_END_OF_LINE, width, text));
     console->shows_status = true;
 }

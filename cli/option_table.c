@@ -32,7 +32,7 @@ static const struct argp_option options[] = {
     OPTION("trace", 'e', "SET", "Only these, as in strace: read,write  %file  %net  %sync  "
                                 "!futex  /^epoll"),
     OPTION("list-calls", KEY_LIST_CALLS, NULL, "Print the sets and calls that -e knows"),
-    OPTION("path", 'P', "PATH", "Only calls on this path"),
+    OPTION("path", 'P', "PATH", "Only calls on this path, or under it if it ends in /"),
     OPTION("successful", 'z', NULL, "Only calls that succeed"),
     OPTION("failed", 'Z', NULL, "Only calls that fail"),
 

@@ -192,6 +192,7 @@ static void write_report(struct outputs *outputs, struct output *output,
 {
     struct report_options view = outputs->options->report;
     view.colour = wants_colour(output);
+    view.width = terminal_columns(destination_descriptor(&output->destination));
     bool among_others = output->destination.stream && (heading || output->takes_lines);
 
     char *bytes;
