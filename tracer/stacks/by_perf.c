@@ -42,11 +42,6 @@ struct sample_record {
     uint64_t stack_size;
 };
 
-struct lost_record {
-    struct perf_event_header header;
-    uint64_t id, count;
-};
-
 static int open_timer(pid_t tid, int64_t period, enum perf_access access)
 {
     struct perf_event_attr timer = {.type = PERF_TYPE_SOFTWARE,
@@ -180,14 +175,14 @@ static void break_step(struct sampler *sampler, struct subject *subject, uint64_
         subject->backlog_ns += (int64_t)(timer_ns - last_sample_ns) % sampler->period;
 }
 
-/* An ordinary user's timer is silent while the kernel runs, so that is where the rest went. Any
- * timer misses a little at each context switch. */
-static void account_for_rest(struct sampler *sampler, struct subject *subject)
+/* An ordinary user's timer is silent while the kernel runs, so that is where the rest went unless
+ * the feed was full. Any timer misses a little at each context switch. */
+static void account_for_rest(struct sampler *sampler, struct subject *subject, bool was_full)
 {
     int64_t rest = arrears(subject) - subject->backlog_ns - sampler->period;
     if (rest < sampler->period)
         return;
-    if (sampler->perf_access == PERF_USER_CODE)
+    if (sampler->perf_access == PERF_USER_CODE && !was_full)
         charge(sampler, subject, stack_of_label(sampler->unwinder, "[kernel]", "[kernel]"), rest);
     else
         subject->backlog_ns += rest;
@@ -195,28 +190,23 @@ static void account_for_rest(struct sampler *sampler, struct subject *subject)
 
 void by_perf_drain(struct sampler *sampler, struct subject *subject)
 {
-    union {
-        struct perf_event_header header;
-        struct sample_record sample;
-        struct lost_record lost;
-    } record;
+    struct sample_record record;
     bool for_one_sample = subject->young;
-    size_t samples = 0;
+    size_t count = 0;
+    uint64_t last_sample_ns = 0;
     while (perf_ring_next(&subject->feed, &record.header, sizeof record)) {
-        if (record.header.type == PERF_RECORD_LOST)
-            subject->backlog_ns += (int64_t)record.lost.count * sampler->period;
-        if (record.header.type == PERF_RECORD_SAMPLE && record.header.size == sizeof record.sample)
-            take_sample(sampler, subject, &record.sample);
-        samples += record.header.type == PERF_RECORD_SAMPLE;
+        if (record.header.type != PERF_RECORD_SAMPLE || record.header.size != sizeof record)
+            continue;
+        take_sample(sampler, subject, &record);
+        last_sample_ns = record.timer_ns;
+        count++;
     }
-    /* A feed that was full has losses still to report. */
-    bool was_full = (samples + 1) * sizeof record > FEED_SIZE;
-    if (!was_full)
-        account_for_rest(sampler, subject);
-    if (for_one_sample && (samples > 0 || !subject->young)) {
+    bool was_full = count >= (for_one_sample ? 1 : FEED_SIZE / sizeof record);
+    account_for_rest(sampler, subject, was_full);
+    if (for_one_sample && (was_full || !subject->young)) {
         subject->young = false;
         by_perf_stop(sampler, subject);
-    } else if (samples > 0 && record.header.type == PERF_RECORD_SAMPLE) {
-        break_step(sampler, subject, record.sample.timer_ns);
+    } else if (count > 0) {
+        break_step(sampler, subject, last_sample_ns);
     }
 }

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "tracer/proc/proc.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 /* A sample earns one credit. At this price, watching costs about as much again as sampling. */
@@ -48,15 +49,25 @@ static bool pay_for_call(struct guard *guard, struct grace_pool *pool, int64_t n
     return true;
 }
 
+static bool is_nonblocking(pid_t tid, int descriptor)
+{
+    AUTO_FREE char *name = format_text("fdinfo/%d", descriptor);
+    AUTO_FREE char *details = proc_read(tid, name);
+    return details && (proc_number(details, "flags", 8) & O_NONBLOCK);
+}
+
 /* Writes are cut short only where they would sleep, but reads of /dev/zero and its kin anywhere. */
 static bool was_fragile_transfer(const struct guard *guard, const struct call *call)
 {
     const struct syscall_info *info = call->info;
+    pid_t tid = guard->thread->identity.tid;
     bool moves_bytes = (info->traits & TRAIT_RETURNS_BYTES) || info->id == SYSCALL_getrandom;
-    bool may_sleep = guard->slept_in_call || call->result >= LARGE_TRANSFER;
-    return moves_bytes && call->result > SMALL_TRANSFER &&
-           (may_sleep || !(info->traits & TRAIT_CAN_BE_CUT_SHORT)) &&
-           call_could_be_cut_short(guard->thread->identity.tid, call);
+    if (!moves_bytes || call->result <= SMALL_TRANSFER)
+        return false;
+    if ((info->traits & TRAIT_CAN_BE_CUT_SHORT) && !guard->slept_in_call &&
+        (call->result < LARGE_TRANSFER || is_nonblocking(tid, (int)call->arguments[0])))
+        return false;
+    return call_could_be_cut_short(tid, call);
 }
 
 /* An interrupt can meet a thread just as it enters a call. The engine then has it make the call

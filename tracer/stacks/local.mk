@@ -68,3 +68,4 @@ EXTRA_DIST += tests/fixtures/plugin.c
 CLI_TESTS += tests/cli/cpu.test tests/cli/stacks.test
 UNIT_TESTS += tests/unit/stack_store
 BENCHMARKS += bench/cpu.sh bench/stacks.sh
+dist_doc_DATA += docs/stacks.md
