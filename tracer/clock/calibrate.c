@@ -84,7 +84,7 @@ static int64_t typical_lap_ns(enum clock_kind kind, pid_t subject, bool *alive)
         return UNMEASURED;
     count -= WARM_UP_LAPS;
     qsort(laps + WARM_UP_LAPS, count, sizeof laps[0], compare_times);
-    return laps[WARM_UP_LAPS + count / 3];
+    return laps[WARM_UP_LAPS + count / 8];
 }
 
 static void calibrate_clock(struct clocks *clocks, enum clock_kind kind)

@@ -106,6 +106,8 @@ void stopwatch_improve(struct clocks *clocks, struct stopwatch *watch, pid_t tid
 static int64_t empty_lap_ns(struct clocks *clocks, enum clock_kind kind, int64_t lap_ns)
 {
     int64_t *decile = &clocks->shortest_laps_ns[kind], step = *decile / 512 + 1;
+    if (lap_ns > clocks->null_call_ns && lap_ns < *decile / 2)
+        *decile /= 2;
     *decile = MIN(*decile + (lap_ns < *decile ? -9 * step : step), clocks->empty_lap_ns[kind]);
     return *decile = MAX(*decile, 0);
 }

@@ -59,49 +59,68 @@ static struct traced_process *add_attached(struct engine *engine, pid_t pid)
     struct traced_process *process = traced_process_add(engine, pid, stat.ppid);
     proc_name_process(&process->process.identity);
     ARRAY_FOREACH (known, &engine->acquaintances) {
-        if (known->pid == pid && known->start_ticks == stat.start_ticks)
+        if (known->pid == pid && known->start_ticks == stat.start_ticks) {
             process->process.identity.serial = known->serial;
+            return process;
+        }
     }
+    /* An exec may kill the threads taken so far, and the process then has to be taken again. */
+    ARRAY_PUSH(&engine->acquaintances,
+               (struct acquaintance){pid, stat.start_ticks, process->process.identity.serial});
     return process;
 }
 
 /* Returns why a live thread could not be had, or 0. */
-static int seize_threads(struct attachment *attachment, pid_t pid, const pid_list *threads)
+static int seize_thread(struct attachment *attachment, pid_t pid, pid_t tid)
 {
     struct engine *engine = attachment->engine;
-    const struct origin origin = {.kind = ORIGIN_ATTACHED};
+    int error = seize(tid, engine_ptrace_options(engine, false));
+    /* The deadline may have come just after the request succeeded. */
+    if (error == EINTR && is_our_tracee(&engine->waiter, tid))
+        error = 0;
+    attachment->unstable |= error == 0 || error == EINTR;
+    /* One that is ours already is a new clone, which its creator will tell of. */
+    if (error)
+        return error == EINTR || is_our_tracee(&engine->waiter, tid) || !is_alive(tid) ? 0 : error;
+    struct traced_process *process = lookup_id(engine->processes, pid);
+    struct tracee *tracee = tracee_add(process ? process : add_attached(engine, pid), tid);
+    if (process_of(tracee)->counted)
+        tracee_start_counting(tracee, &(struct origin){.kind = ORIGIN_ATTACHED});
+    return 0;
+}
+
+/* Signals for the process are addressed to the main thread, or to a child's parent. Once that is
+ * traced, ignored ones are queued and may wake any thread. */
+static bool lets_signals_in(pid_t pid, pid_t tid)
+{
+    AUTO_FREE char *children = tid == pid ? NULL : proc_read(tid, "children");
+    return tid == pid || (children && *children);
+}
+
+/* Threads that let signals in wait for the next pass, when the others can be repaired. */
+static int seize_threads(struct attachment *attachment, pid_t pid)
+{
+    struct engine *engine = attachment->engine;
+    bool first_pass = !lookup_id(engine->processes, pid);
+    pid_list threads = proc_list_threads(pid), deferred = {0};
     int error = 0;
-    for (size_t i = threads->count; i-- > 0;) {
-        pid_t tid = threads->items[i];
-        if (lookup_id(engine->tracees, tid))
+    ARRAY_FOREACH (tid, &threads) {
+        if (lookup_id(engine->tracees, *tid))
             continue;
-        /* Once the main thread is traced, ignored signals are queued and may wake any thread. So it
-         * waits for the next pass, by when the others stop at each call and can be repaired. */
-        struct traced_process *process = lookup_id(engine->processes, pid);
-        if (tid == pid && process) {
-            process->lacks_main_thread = !process->counted;
-            if (process->lacks_main_thread)
-                break;
-        }
-        int result = seize(tid, engine_ptrace_options(engine, false));
-        /* The deadline may have come just after the request succeeded. */
-        if (result == EINTR && is_our_tracee(&engine->waiter, tid))
-            result = 0;
-        if (result == EINTR) {
-            attachment->unstable = true;
-            break;
-        }
-        if (result) {
-            /* One that is ours already is a new clone, which its creator will tell of. */
-            if (!is_our_tracee(&engine->waiter, tid) && is_alive(tid))
-                error = result;
-            continue;
-        }
-        attachment->unstable = true;
-        struct tracee *tracee = tracee_add(process ? process : add_attached(engine, pid), tid);
-        if (process_of(tracee)->counted)
-            tracee_start_counting(tracee, &origin);
+        if (first_pass && lets_signals_in(pid, *tid))
+            ARRAY_PUSH(&deferred, *tid);
+        else
+            error = seize_thread(attachment, pid, *tid) ?: error;
     }
+    struct traced_process *process = lookup_id(engine->processes, pid);
+    if (process) {
+        process->partly_attached = deferred.count > 0;
+    } else {
+        ARRAY_FOREACH (tid, &deferred)
+            error = seize_thread(attachment, pid, *tid) ?: error;
+    }
+    free(threads.items);
+    free(deferred.items);
     return error;
 }
 
@@ -120,9 +139,7 @@ static void seize_process(struct attachment *attachment, pid_t pid)
                            pid, tracer.name));
         return;
     }
-    pid_list threads = proc_list_threads(pid);
-    int error = seize_threads(attachment, pid, &threads);
-    free(threads.items);
+    int error = seize_threads(attachment, pid);
     process = lookup_id(engine->processes, pid);
     if (process && !process->counted)
         process_start_counting(process, &(struct origin){.kind = ORIGIN_ATTACHED});
@@ -234,6 +251,9 @@ static void seize_until_stable(struct attachment *attachment)
         first_pass = false;
         settle(engine, deadline_ns);
     } while (attachment->unstable && now_ns() < deadline_ns);
+    struct traced_process *process;
+    LIST_FOREACH (process, &engine->all_processes, all)
+        process->partly_attached = false;
     if (attachment->unstable)
         engine_warn(
             engine,

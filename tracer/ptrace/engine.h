@@ -9,7 +9,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-/* A process that was attached before a pause. */
+/* A process that was attached before, and keeps its serial. */
 struct acquaintance {
     pid_t pid;
     uint64_t start_ticks;

@@ -68,7 +68,7 @@ void try_to_close_in(struct traced_process *process)
 {
     int64_t now = now_ns();
     struct thread *thread;
-    if (process->lacks_main_thread)
+    if (process->partly_attached)
         return;
     /* The cheap test first: this runs at every stop while gathering. */
     LIST_FOREACH (thread, &process->process.threads, siblings) {
@@ -94,16 +94,29 @@ static bool is_wholly_held(const struct traced_process *process)
     return true;
 }
 
-/* The main thread goes first: while it is traced, ignored signals are queued and wake the rest. */
+static void detach(struct tracee *tracee)
+{
+    if (tracee->held)
+        ptrace(PTRACE_DETACH, tid_of(tracee), 0, 0);
+    tracee->held = false;
+}
+
+/* Ignored signals are queued for as long as their addressee is traced, and wake whoever is free. So
+ * threads that this would harm go last, the main thread first among them. */
 static void detach_all(struct traced_process *process)
 {
-    if (lookup_id(process->engine->tracees, process->id))
-        ptrace(PTRACE_DETACH, process->process.identity.pid, 0, 0);
-    for (size_t left = process->process.thread_count; left > 0; left--) {
-        struct tracee *tracee = tracee_of(LIST_FIRST(&process->process.threads));
-        ptrace(PTRACE_DETACH, tid_of(tracee), 0, 0);
-        tracee_remove(tracee);
+    struct tracee *main_thread = lookup_id(process->engine->tracees, process->id);
+    struct thread *thread;
+    LIST_FOREACH (thread, &process->process.threads, siblings) {
+        if (!tracee_of(thread)->open.restart_is_ours)
+            detach(tracee_of(thread));
     }
+    if (main_thread)
+        detach(main_thread);
+    LIST_FOREACH (thread, &process->process.threads, siblings)
+        detach(tracee_of(thread));
+    for (size_t left = process->process.thread_count; left > 0; left--)
+        tracee_remove(tracee_of(LIST_FIRST(&process->process.threads)));
 }
 
 static void end_hold(struct traced_process *process, bool complete)
@@ -135,7 +148,7 @@ int64_t advance_holds(struct engine *engine, int64_t now)
     for (struct traced_process *process = LIST_FIRST(&engine->holding), *next; process;
          process = next) {
         next = LIST_NEXT(process, holding);
-        if (process->lacks_main_thread ||
+        if (process->partly_attached ||
             (process->hold == HOLD_POSTPONED && now < process->hold_deadline_ns))
             continue;
         if (process->hold == HOLD_POSTPONED)

@@ -103,7 +103,7 @@ struct traced_process {
     bool tended;  /* not counted, but the inline observer must clean it before it is let go */
     char *stops_reason;
     bool has_own_filter;
-    bool lacks_main_thread; /* attaching has yet to take it */
+    bool partly_attached;
     bool leaving;
     bool met_ignored_signal;
     int64_t last_signal_ns; /* for the whole process */
