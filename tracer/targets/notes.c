@@ -102,7 +102,8 @@ void notes_follow_job(struct notes *notes, const struct call *call)
     } else if (rule == RULE_WRITE && (kind == CHANNEL_EVENTS || kind == CHANNEL_PIPE)) {
         *job = *job == JOB_BEGUN ? JOB_FINISHED : *job;
     } else if (rule != RULE_WORK && rule != RULE_FCNTL) {
-        *job = rule == RULE_FILE_IO || kind == CHANNEL_FILE ? JOB_BEGUN : JOB_NONE;
+        bool has_offset = syscall_argument(call->info, ARG_INT64) >= 0;
+        *job = rule == RULE_FILE_IO || kind == CHANNEL_FILE || has_offset ? JOB_BEGUN : JOB_NONE;
     }
 }
 

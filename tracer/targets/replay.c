@@ -97,6 +97,18 @@ static void note_accepted(struct process_targets *process, const struct look *lo
                  NEVER);
 }
 
+/* A socket that had no peer when it was sighted may have been looked up since. */
+static void catch_up(struct place *place, const struct look *look)
+{
+    const struct channel *channel =
+        place->kind == CHANNEL_SOCKET ? channel_find(look->channels, place->inode) : NULL;
+    if (!channel || channel->kind == CHANNEL_SOCKET)
+        return;
+    free(place->opened);
+    place->opened = copy_text(channel->label);
+    place->kind = channel->kind;
+}
+
 static void find_place(struct places *places, struct process_targets *process,
                        const struct look *look, const struct call *call,
                        const struct hindsight *hindsight)
@@ -115,8 +127,10 @@ static void find_place(struct places *places, struct process_targets *process,
     }
     if (!*slot || call->end_ns > (*slot)->renew_ns)
         sight(slot, look, descriptor, hindsight);
-    if (*slot)
-        places->items[places->count++] = (*slot)->place;
+    if (!*slot)
+        return;
+    catch_up(&(*slot)->place, look);
+    places->items[places->count++] = (*slot)->place;
 }
 
 static struct look look_back(const struct thread *thread, int64_t now)
