@@ -117,6 +117,9 @@ static void waits_are_judged_by_their_callers(void **state)
     assert_int_equal(judge_wait(STACK(store, wait, "take_gil", "start_thread")), WAIT_BLOCKED);
     assert_int_equal(judge_wait(STACK(store, wait, "pop", "worker", "start_thread", "clone")),
                      WAIT_IDLE);
+    assert_int_equal(judge_wait(STACK(store, "syscall",
+                                      "<std::sys::sync::mutex::futex::Mutex>::lock_contended")),
+                     WAIT_BLOCKED);
     assert_int_equal(judge_wait(STACK(store, "runtime.futex", "runtime.stopm")), WAIT_IDLE);
     assert_int_equal(judge_wait(STACK(store, wait, "borrow_connection", "handle_request", "worker",
                                       "start_thread", "clone")),

@@ -14,7 +14,8 @@ enum { TELLING_DEPTH = 16, MAX_WORKER_LOOP_DEPTH = 2 };
 static const char *const lock_functions[] = {
     // clang-format off
     "*pthread_mutex_*lock*", "*pthread_rwlock_*lock*", "__lll_lock_wait*",
-    "std::sys::*Mutex::lock*", "std::sys::*RwLock::*_contended", "parking_lot::raw_*::*lock*_slow",
+    "*std::sys::*Mutex*::lock*", "*std::sys::*RwLock*::*_contended",
+    "*parking_lot::raw_*lock*_slow",
     "absl::*Mutex::LockSlow*",
     "ObjectMonitor::enter*", "ObjectMonitor::EnterI", "Mutex::lock*", "SafepointSynchronize::*",
     "*java.util.concurrent.locks.Reentrant*Lock*.lock*",
@@ -31,7 +32,7 @@ static const char *const idle_functions[] = {
     "CompileQueue::get", "VMThread::wait_for_operation", "WatcherThread::sleep",
     "*java.util.concurrent.ThreadPoolExecutor.getTask*", "*ForkJoinPool.awaitWork*",
     "runtime.stopm", "runtime.stoplockedm", "runtime.sysmon", "runtime.templateThread",
-    "tokio::runtime::*::park*", "rayon_core::sleep::*",
+    "*tokio::runtime::*::park*", "*rayon_core::sleep::*",
     "gomp_thread_start", "g_thread_pool_thread_proxy", "node::*TaskQueue*::BlockingPop",
     // clang-format on
 };
