@@ -8,3 +8,4 @@ FIXTURES += tests/fixtures/guarded
 CLI_TESTS += tests/cli/refusals.test
 CLI_TESTS += tests/cli/doctor.test
 UNIT_TESTS += tests/unit/refusal
+dist_doc_DATA += docs/hosts.md

@@ -7,5 +7,6 @@ FIXTURES += tests/fixtures/faulter
 CLI_TESTS += tests/cli/faults.test
 UNIT_TESTS += tests/unit/regions
 BENCHMARKS += bench/faults.sh
+dist_doc_DATA += docs/faults-and-wakeups.md
 
 include tracer/wakeups/local.mk

@@ -25,23 +25,23 @@ static int by_tid(const void *left, const void *right)
     return a->tid - b->tid;
 }
 
-static void add_task(struct census *census, pid_t pid, pid_t tid)
+static void add_task(struct census *census, struct cpu_share share)
 {
-    struct realtime_task task = {.share = {pid, tid, cpu_time(tid)}};
-    ARRAY_PUSH(&census->tasks, task.share);
+    struct realtime_task task = {.share = share};
+    ARRAY_PUSH(&census->tasks, share);
     struct sched_param scheduling;
-    if (sched_getparam(tid, &scheduling) == 0 && scheduling.sched_priority > 0 &&
-        proc_thread_stat(tid, &task.stat))
+    if (sched_getparam(share.tid, &scheduling) == 0 && scheduling.sched_priority > 0 &&
+        proc_thread_stat(share.tid, &task.stat))
         ARRAY_PUSH(&census->realtime, task);
 }
 
-static void list_tasks(struct census *census)
+static void list_tasks(struct census *census, bool with_times)
 {
     pid_list processes = proc_list_processes();
     ARRAY_FOREACH (pid, &processes) {
         pid_list threads = proc_list_threads(*pid);
         ARRAY_FOREACH (tid, &threads)
-            add_task(census, *pid, *tid);
+            add_task(census, (struct cpu_share){*pid, *tid, with_times ? cpu_time(*tid) : 0});
         free(threads.items);
     }
     free(processes.items);
@@ -57,18 +57,26 @@ static const struct cpu_share *find_task(const struct census *census, pid_t tid)
                : NULL;
 }
 
+const struct proc_stat *census_realtime_task(const struct census *census, pid_t tid)
+{
+    ARRAY_FOREACH (task, &census->realtime) {
+        if (task->share.tid == tid)
+            return &task->stat;
+    }
+    return NULL;
+}
+
 bool census_has_task(const struct census *census, pid_t tid)
 {
     return find_task(census, tid) != NULL;
 }
 
-struct census census_take(bool with_tasks)
+struct census census_take(bool with_task_times)
 {
     struct census census = {.begun_ns = now_ns()};
     census.interrupts = read_whole_file("/proc/interrupts");
     census.cpu_times = read_whole_file("/proc/stat");
-    if (with_tasks)
-        list_tasks(&census);
+    list_tasks(&census, with_task_times);
     census.ended_ns = now_ns();
     return census;
 }

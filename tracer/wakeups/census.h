@@ -19,8 +19,8 @@ struct census {
     char *cpu_times;  /* /proc/stat */
 };
 
-/* Tasks cost several microseconds each. */
-struct census census_take(bool with_tasks);
+/* The CPU times of tasks cost several microseconds each; without, they are 0. */
+struct census census_take(bool with_task_times);
 void census_free(struct census *census);
 
 static inline int64_t census_period(const struct census *before, const struct census *after)
@@ -28,6 +28,8 @@ static inline int64_t census_period(const struct census *before, const struct ce
     return after->ended_ns - before->begun_ns;
 }
 
+/* NULL unless TID was a real-time task then. */
+const struct proc_stat *census_realtime_task(const struct census *census, pid_t tid);
 bool census_has_task(const struct census *census, pid_t tid);
 
 /* The tasks that ran in between, on any CPU, longest first. */

@@ -61,17 +61,22 @@ static bool matters(const struct late_wakeup *wakeup, int64_t part_ns)
 
 /* Returns whether the task is known to rank below the late thread. */
 static bool add_seen_task(suspect_list *suspects, const struct late_wakeup *wakeup,
-                          const struct switch_log *log, const struct cpu_share *share)
+                          const struct evidence *evidence, const struct cpu_share *share)
 {
     struct short_text time = format_duration(share->ran_ns);
     if (share->tid == 0) {
-        add_seen(suspects, format_text("CPU %d was idle for %s", wakeup->detail.cpu, time.text));
+        /* perf gives both the id 0. */
+        bool may_be_foreign = matters(wakeup, wakeup->detail.cpu_wait_ns);
+        add_seen(suspects,
+                 format_text("CPU %d was idle%s for %s", wakeup->detail.cpu,
+                             may_be_foreign ? ", or in another PID namespace," : "", time.text));
         return false;
     }
     struct proc_stat task = {.name = "a task"};
+    const struct proc_stat *former = census_realtime_task(evidence->before, share->tid);
     bool lives = proc_thread_stat(share->tid, &task);
-    if (!lives)
-        switch_log_recall(log, share->tid, task.name);
+    if (!lives && !switch_log_recall(evidence->log, share->tid, task.name) && former)
+        task = *former;
     AUTO_FREE char *who =
         describe_task(share, task.name, lives ? format_policy(&task).text : "since exited");
     add_seen(suspects, format_text("%s ran for %s", who, time.text));
@@ -79,14 +84,14 @@ static bool add_seen_task(suspect_list *suspects, const struct late_wakeup *wake
 }
 
 static void add_seen_tasks(suspect_list *suspects, const struct late_wakeup *wakeup,
-                           const struct switch_log *log)
+                           const struct evidence *evidence)
 {
     size_t named = 0;
     int64_t inverted_ns = 0;
     ARRAY_FOREACH (share, &wakeup->seen) {
         if (share->tid == wakeup->thread.tid || share->ran_ns < wakeup->span.duration_ns / 10)
             continue;
-        if (named++ < MAX_TASKS_NAMED && add_seen_task(suspects, wakeup, log, share))
+        if (named++ < MAX_TASKS_NAMED && add_seen_task(suspects, wakeup, evidence, share))
             inverted_ns += share->ran_ns;
     }
     if (matters(wakeup, inverted_ns) && matters(wakeup, wakeup->detail.cpu_wait_ns))
@@ -215,7 +220,7 @@ static suspect_list find_suspects(const struct late_wakeup *wakeup, const struct
     if (matters(wakeup, wakeup->detail.timer_wait_ns))
         add_slack(&suspects, wakeup);
     if (evidence->log) {
-        add_seen_tasks(&suspects, wakeup, evidence->log);
+        add_seen_tasks(&suspects, wakeup, evidence);
     } else if (waited_for_cpu) {
         add_departed_tasks(&suspects, wakeup, evidence);
         add_busy_tasks(&suspects, wakeup, evidence);
