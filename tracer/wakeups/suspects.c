@@ -22,9 +22,9 @@ static void add_inferred(suspect_list *suspects, const char *description)
     ARRAY_PUSH(suspects, (struct suspect){description, false});
 }
 
-bool is_realtime(const struct proc_stat *task)
+bool is_realtime(int policy)
 {
-    return task->policy == SCHED_FIFO || task->policy == SCHED_RR || task->policy == SCHED_DEADLINE;
+    return policy == SCHED_FIFO || policy == SCHED_RR || policy == SCHED_DEADLINE;
 }
 
 /* Tasks of equal rank take turns; a higher rank always goes first. */
@@ -86,15 +86,19 @@ static bool add_seen_task(suspect_list *suspects, const struct late_wakeup *wake
 static void add_seen_tasks(suspect_list *suspects, const struct late_wakeup *wakeup,
                            const struct evidence *evidence)
 {
+    /* Unless it was runnable, a task can have delayed it only by holding off the timer throughout.
+     */
+    bool waited_for_cpu = matters(wakeup, wakeup->detail.cpu_wait_ns);
+    int64_t least_ns = wakeup->span.duration_ns / 10 * (waited_for_cpu ? 1 : 8);
     size_t named = 0;
     int64_t inverted_ns = 0;
     ARRAY_FOREACH (share, &wakeup->seen) {
-        if (share->tid == wakeup->thread.tid || share->ran_ns < wakeup->span.duration_ns / 10)
+        if (share->tid == wakeup->thread.tid || share->ran_ns < least_ns)
             continue;
         if (named++ < MAX_TASKS_NAMED && add_seen_task(suspects, wakeup, evidence, share))
             inverted_ns += share->ran_ns;
     }
-    if (matters(wakeup, inverted_ns) && matters(wakeup, wakeup->detail.cpu_wait_ns))
+    if (waited_for_cpu && matters(wakeup, inverted_ns))
         add_inferred(suspects, copy_text("a lower priority went first: real-time throttling "
                                          "(kernel.sched_rt_runtime_us), or kernel code that cannot "
                                          "be preempted"));

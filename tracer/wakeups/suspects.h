@@ -32,4 +32,4 @@ struct evidence {
 void deliver_wakeup(const struct event_sink *sink, struct late_wakeup *wakeup,
                     const struct evidence *evidence);
 
-bool is_realtime(const struct proc_stat *task);
+bool is_realtime(int policy);

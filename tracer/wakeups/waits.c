@@ -111,7 +111,7 @@ static int64_t cpu_wait_of(const struct thread_waits *waits, const struct call *
 /* Reading another's takes CAP_SYS_NICE. The kernel gives real-time threads none. */
 static int64_t timer_slack(const struct thread_waits *waits)
 {
-    if (is_realtime(&waits->call.stat))
+    if (is_realtime(waits->call.stat.policy))
         return 0;
     AUTO_FREE char *path = format_text("/proc/%d/timerslack_ns", waits->thread->identity.tid);
     AUTO_FREE char *text = read_whole_file(path);
@@ -133,7 +133,7 @@ static void add_detail(const struct thread_waits *waits, const struct wait *wait
         .timer_wait_ns = wakeup->overdue_ns ? 0 : timer_wait_ns,
         .cpu_wait_ns = cpu_wait_ns,
     };
-    if (is_polling(waits->call.info) && !is_realtime(&wakeup->stat))
+    if (is_polling(waits->call.info) && !is_realtime(wakeup->stat.policy))
         wakeup->polling_slack_ns = polling_slack(waits->call.timeout.ns);
 }
 

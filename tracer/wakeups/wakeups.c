@@ -59,13 +59,28 @@ static const char *cgroup_of(struct wakeups *self, const struct thread *thread)
     return process->cgroup;
 }
 
+/* A real-time thread waits for the engine's at each stop, and so for any ordinary task that is in
+ * the way of that. The lowest real-time priority ends this inversion, where it may be had. */
+static void keep_up_with(struct wakeups *self, const struct thread *thread)
+{
+    if (self->met_realtime_thread || self->context->options->calls)
+        return;
+    int policy = sched_getscheduler(thread->identity.tid) & ~SCHED_RESET_ON_FORK;
+    self->met_realtime_thread = is_realtime(policy);
+    if (self->met_realtime_thread && sched_getscheduler(0) == SCHED_OTHER)
+        sched_setscheduler(0, SCHED_FIFO | SCHED_RESET_ON_FORK,
+                           &(struct sched_param){.sched_priority = 1});
+}
+
 static void call_entered(void *observer, struct thread *thread, const struct call *call)
 {
     struct wakeups *self = observer;
     bool waits = is_wait(thread, call);
-    /* Throttling is a difference, so its first reading must come before the wait. */
-    if (waits)
+    if (waits) {
+        keep_up_with(self, thread);
+        /* Throttling is a difference, so its first reading must come before the wait. */
         cgroup_of(self, thread);
+    }
     sparing_note_call(&self->sparing, &state_of(thread)->sparing, call, waits);
 }
 
@@ -75,16 +90,6 @@ static void call_returned(void *observer UNUSED, struct thread *thread, const st
     waits_call_returned(&state_of(thread)->waits, call);
 }
 
-/* A real-time thread waits for the engine's at each stop, and so for any ordinary task that is in
- * the way of that. The lowest real-time priority ends this inversion, where it may be had. */
-static void keep_up_with_realtime(struct wakeups *self)
-{
-    self->met_realtime_thread = true;
-    if (!self->context->options->calls && sched_getscheduler(0) == SCHED_OTHER)
-        sched_setscheduler(0, SCHED_FIFO | SCHED_RESET_ON_FORK,
-                           &(struct sched_param){.sched_priority = 1});
-}
-
 static void call_finished(void *observer, struct thread *thread, const struct call *call,
                           struct span *span)
 {
@@ -92,8 +97,6 @@ static void call_finished(void *observer, struct thread *thread, const struct ca
     struct late_wakeup wakeup;
     if (span->unfinished || !waits_call_finished(&state_of(thread)->waits, call, &wakeup))
         return;
-    if (!self->met_realtime_thread && is_realtime(&wakeup.stat))
-        keep_up_with_realtime(self);
     if (!wakeup.has_detail || wakeup.span.duration_ns < SUSPICIOUS_NS || !self->inquiry) {
         deliver_wakeup(&self->context->sink, &wakeup, NULL);
         return;
