@@ -2,7 +2,6 @@
 #include "tracer/inline/subject.h"
 
 #include "base/clock.h"
-#include "tracer/proc/proc.h"
 
 #include <errno.h>
 #include <sys/wait.h>
@@ -88,7 +87,8 @@ static void process_ended(void *self UNUSED, struct process *process)
 static void thread_started(void *self UNUSED, struct thread *thread,
                            const struct origin *origin UNUSED)
 {
-    if (subject_of(thread->process)->probing)
+    const struct subject *subject = subject_of(thread->process);
+    if (subject->probing)
         engine_interrupt(thread);
 }
 
@@ -118,12 +118,22 @@ static void image_replaced(void *self UNUSED, struct thread *thread)
     subject_start_image(subject);
 }
 
+/* The engine has come upon a call midway. If it restarts that, the timeout must keep its length. */
+static void call_entered(void *self UNUSED, struct thread *thread, const struct call *call)
+{
+    struct subject *subject = subject_of(thread->process);
+    if (subject->probing && call->began_untraced && !call->selected)
+        reader_recall_start(subject->reader, thread, call->number, (int64_t *)&call->start_ns);
+}
+
 static void call_returned(void *self UNUSED, struct thread *thread, const struct call *call,
                           struct span *span UNUSED)
 {
     struct subject *subject = subject_of(thread->process);
     if (subject->aim == AIM_WAIT && sets_thread_pointer(call->info, call->arguments))
         subject_use_probes(subject);
+    else if (subject->probing && call->result == -EINTR)
+        reader_accept_eintr(subject->reader, thread);
 }
 
 static void process_held(void *self UNUSED, struct process *process, bool complete)
@@ -131,82 +141,9 @@ static void process_held(void *self UNUSED, struct process *process, bool comple
     subject_held(subject_of(process), complete);
 }
 
-static void heed_bell(struct subject *subject, struct thread *thread, const struct bell *bell)
-{
-    if (bell->reason == BELL_MAPPED_CODE) {
-        if (subject->aim != AIM_PROBES || !subject_has_new_code(subject))
-            return;
-        subject_use_probes(subject);
-    } else if (bell->reason == BELL_THREAD_POINTER) {
-        uint64_t key = thread_key(thread->identity.tid, bell->thread_pointer);
-        if (key && subject->process->thread_count == 1 && reader_bind(subject->reader, thread, key))
-            return;
-        subject_use_stops(subject, NO_THREAD_POINTER);
-    } else {
-        subject_use_stops(subject, bell->reason == BELL_SECCOMP ? HAS_FILTER : FORBIDS_PROBES);
-    }
-    engine_keep_for_hold(thread);
-}
-
-static void mention_sigreturn(struct subject *subject, pid_t tid, int signal)
-{
-    const struct trace_context *context = subject->inliner->reading.context;
-    uint64_t bit = UINT64_C(1) << ((signal - 1) % 64);
-    struct proc_status status;
-    if (subject->inliner->mentioned_sigreturn || subject->signals_seen & bit)
-        return;
-    subject->signals_seen |= bit;
-    if (proc_status(tid, &status) && status.caught & bit &&
-        selection_has(context->options->calls, syscall_by_id(SYSCALL_rt_sigreturn))) {
-        subject->inliner->mentioned_sigreturn = true;
-        emit_caveat(context, NULL, "--inline does not count rt_sigreturn, the end of a handler");
-    }
-}
-
-/* A handler may unwind the stack, which it cannot do from a stub, or outlast the stubs. */
-static void leave_stubs(struct subject *subject, struct thread *thread, struct whereabouts *where)
-{
-    pid_t tid = thread->identity.tid;
-    const struct stubs *stubs = patching_stubs_at(&subject->patching, where->address);
-    if (stubs) {
-        struct evacuation evacuation = evacuate_thread(tid, stubs, true);
-        subject->patching.may_have_strays |= !evacuation.done;
-        if (evacuation.done && subject->probing)
-            reader_make_up(subject->reader, thread, &evacuation);
-    } else {
-        uint64_t origin = patching_hop_origin(&subject->patching, tid, where->address);
-        if (!origin)
-            return;
-        move_thread(tid, origin);
-    }
-    locate_thread(tid, where);
-}
-
 static bool signal_arrived(void *self UNUSED, struct thread *thread, const siginfo_t *signal)
 {
-    struct subject *subject = subject_of(thread->process);
-    pid_t tid = thread->identity.tid;
-    struct whereabouts where;
-    if (patching_is_empty(&subject->patching) || !locate_thread(tid, &where))
-        return false;
-    const struct stubs *stubs = patching_stubs_at(&subject->patching, where.address);
-    if (stubs && signal->si_signo == BELL_SIGNAL) {
-        struct bell bell = answer_bell(tid, stubs);
-        if (bell.reason != BELL_SILENT && subject->probing)
-            heed_bell(subject, thread, &bell);
-        /* Taken back for the sake of a signal that is blocked again, it would ring for ever. */
-        if (bell.reason != BELL_SILENT) {
-            subject->patching.may_have_strays |= !bell.signal_is_ours;
-            return bell.signal_is_ours;
-        }
-    }
-    leave_stubs(subject, thread, &where);
-    if (subject->probing) {
-        reader_note_signal(subject->reader, thread, &where,
-                           patching_stage(&subject->patching, where.address));
-        mention_sigreturn(subject, tid, signal->si_signo);
-    }
-    return false;
+    return subject_meet_signal(subject_of(thread->process), thread, signal->si_signo);
 }
 
 static int64_t tick(void *self, int64_t now)
@@ -245,6 +182,7 @@ const struct observer inline_observer = {
     .image_replaced = image_replaced,
     .thread_ended = thread_ended,
     .process_ended = process_ended,
+    .call_entered = call_entered,
     .call_returned = call_returned,
     .thread_interrupted = thread_interrupted,
     .process_held = process_held,

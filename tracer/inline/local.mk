@@ -14,6 +14,7 @@ liblattrace_a_SOURCES += \
 	tracer/inline/reader.c tracer/inline/reader.h \
 	tracer/inline/remove.c \
 	tracer/inline/ring.c tracer/inline/ring.h \
+	tracer/inline/signals.c \
 	tracer/inline/stubs.c tracer/inline/stubs.h \
 	tracer/inline/subject.c tracer/inline/subject.h \
 	tracer/inline/survey.c tracer/inline/survey.h \
@@ -30,6 +31,7 @@ liblattrace_a_SOURCES += \
 	tracer/inline/x86_64/threads.c
 
 CLI_TESTS += tests/cli/inline.test
+BENCHMARKS += bench/inline.sh
 FIXTURES += tests/fixtures/probed tests/fixtures/stopwatch tests/fixtures/vigilant
 OTHER_FIXTURES += tests/fixtures/probed_static tests/fixtures/probed_library.so \
 	tests/fixtures/unpatchable.so

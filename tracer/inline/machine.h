@@ -82,13 +82,20 @@ struct bell {
         BELL_SECCOMP,
         BELL_FORBIDS_PROBES, /* such as their clock */
         BELL_THREAD_POINTER,
+        BELL_EINTR,
     } reason;
     bool signal_is_ours; /* else one that was pending stopped the thread first */
     uint64_t thread_pointer;
+    uint64_t stack_pointer;
 };
 
 /* For a thread stopped by BELL_SIGNAL. If it was ringing, it will go on from after the bell. */
 struct bell answer_bell(pid_t tid, const struct stubs *stubs);
+
+/* After BELL_EINTR, puts the thread back as if it were just leaving the call NUMBER. PLAN is of the
+ * object that was loaded with BIAS. */
+void return_to_call(pid_t tid, const struct stubs *stubs, const struct plan *plan, uint64_t bias,
+                    long number);
 
 /* Adds where each signal handler that is running will return to. It may add stale ones too. */
 void find_signal_returns(pid_t tid, const struct maps *maps, uint64_t stack_pointer,

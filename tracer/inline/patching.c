@@ -48,11 +48,11 @@ bool patching_covers(const struct patching *patching, pid_t tid, const struct lo
     return false;
 }
 
-const struct stubs *patching_stubs_at(const struct patching *patching, uint64_t address)
+const struct patched_object *patching_find_stubs(const struct patching *patching, uint64_t address)
 {
     ARRAY_FOREACH (patched, &patching->objects)
         if (address - patched->stubs->address < patched->stubs->size)
-            return patched->stubs;
+            return patched;
     return NULL;
 }
 

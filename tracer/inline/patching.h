@@ -22,7 +22,8 @@ void patching_forget(struct patching *patching);
 bool patching_is_empty(const struct patching *patching);
 bool patching_covers(const struct patching *patching, pid_t tid,
                      const struct loaded_object *object);
-const struct stubs *patching_stubs_at(const struct patching *patching, uint64_t address);
+/* The object whose stubs hold ADDRESS, or NULL. */
+const struct patched_object *patching_find_stubs(const struct patching *patching, uint64_t address);
 /* The short jump that leads to ADDRESS, if that is a hop and is in place; else 0. */
 uint64_t patching_hop_origin(const struct patching *patching, pid_t tid, uint64_t address);
 struct stage patching_stage(const struct patching *patching, uint64_t address);

@@ -14,6 +14,7 @@ struct pending {
     struct record entry;
     uint64_t position;
     uint64_t signal_ticks; /* when a signal first came to it, or 0 */
+    bool eintr_is_judged;
 };
 
 struct timeline {
@@ -278,6 +279,8 @@ bool reader_bind(struct reader *reader, struct thread *thread, uint64_t key)
     timeline->thread = thread;
     timeline->key = key;
     lookup_add(reader->timelines, timeline);
+    if (reader->ring && reader->process->thread_count > 1)
+        ring_note_threads(reader->ring, &reader->reading->wanted);
     return true;
 }
 
@@ -309,8 +312,8 @@ void reader_make_up(struct reader *reader, struct thread *thread,
     struct record entry = evacuation->entry;
     entry.ticks = catch_up(reader);
     entry.drops = reader->drops;
-    if (evacuation->owes_entry && timeline_of(thread) &&
-        is_recorded(&reader->reading->wanted, entry.number))
+    if (evacuation->owes_entry && timeline_of(thread) && reader->ring &&
+        ring_records(reader->ring, entry.number))
         enter(reader, timeline_of(thread), &entry);
 }
 
@@ -351,6 +354,38 @@ void reader_settle(struct reader *reader, struct thread *thread, const struct wh
     else if (!where->restarts || /* it has yet to begin */
              (to_engine && engine_adopt_call(thread, call_of(reader, pending).start_ns)))
         timeline->pending.count--;
+}
+
+static struct pending *current_call(struct reader *reader, struct thread *thread)
+{
+    reader_drain(reader);
+    struct pending *pending = innermost(timeline_of(thread));
+    return pending && !is_doubtful(reader, pending) ? pending : NULL;
+}
+
+long reader_question_eintr(struct reader *reader, struct thread *thread, uint64_t stack_pointer)
+{
+    struct pending *pending = current_call(reader, thread);
+    if (!pending || pending->entry.stack != (uint32_t)stack_pointer || pending->signal_ticks ||
+        pending->eintr_is_judged)
+        return -1;
+    pending->eintr_is_judged = true;
+    return pending->entry.number;
+}
+
+void reader_accept_eintr(struct reader *reader, struct thread *thread)
+{
+    struct pending *pending = current_call(reader, thread);
+    if (pending)
+        pending->eintr_is_judged = true;
+}
+
+void reader_recall_start(struct reader *reader, struct thread *thread, long number,
+                         int64_t *start_ns)
+{
+    const struct pending *pending = current_call(reader, thread);
+    if (pending && pending->entry.number == number)
+        *start_ns = MIN(*start_ns, call_of(reader, pending).start_ns);
 }
 
 void reader_note_exec(struct reader *reader, struct thread *thread)

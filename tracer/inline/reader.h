@@ -46,5 +46,14 @@ void reader_note_signal(struct reader *reader, struct thread *thread,
 void reader_settle(struct reader *reader, struct thread *thread, const struct whereabouts *where,
                    struct stage stage, bool to_engine);
 
+/* The number of the call at STACK_POINTER, if it has failed with an EINTR that no stop explains and
+ * that has not been asked about before. Else -1. */
+long reader_question_eintr(struct reader *reader, struct thread *thread, uint64_t stack_pointer);
+/* The engine has seen THREAD's call fail with EINTR, and let that stand. */
+void reader_accept_eintr(struct reader *reader, struct thread *thread);
+/* Moves *START_NS back to when THREAD's call NUMBER began, if that was recorded. */
+void reader_recall_start(struct reader *reader, struct thread *thread, long number,
+                         int64_t *start_ns);
+
 void reader_note_exec(struct reader *reader, struct thread *thread);
 void reader_report_in_flight(struct reader *reader);

@@ -39,10 +39,10 @@ struct verdict remove_patches(struct worksite *site)
             return never("its memory cannot be written");
     LIST_FOREACH (thread, &site->process->threads, siblings) {
         pid_t tid = thread->identity.tid;
-        const struct stubs *stubs =
-            locate_thread(tid, &where) ? patching_stubs_at(patching, where.address) : NULL;
-        if (stubs)
-            evacuate_thread(tid, stubs, false);
+        const struct patched_object *inside =
+            locate_thread(tid, &where) ? patching_find_stubs(patching, where.address) : NULL;
+        if (inside)
+            evacuate_thread(tid, inside->stubs, false);
     }
     site->code_is_restored = true;
     return done();
@@ -52,7 +52,7 @@ static bool any_in_stubs(const struct patching *patching, address_list addresses
 {
     bool found = false;
     ARRAY_FOREACH (address, &addresses)
-        found |= patching_stubs_at(patching, *address) != NULL;
+        found |= patching_find_stubs(patching, *address) != NULL;
     free(addresses.items);
     return found;
 }

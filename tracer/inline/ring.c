@@ -37,18 +37,47 @@ static bool changes_labels(enum syscall_id id)
            id == SYSCALL_dup3 || id == SYSCALL_vfork || id == SYSCALL_clone || id == SYSCALL_clone3;
 }
 
+bool can_fail_with_false_eintr(const struct syscall_info *call)
+{
+    return call->traits & (TRAIT_FALSE_EINTR | TRAIT_RECEIVE_TIMEOUT | TRAIT_SEND_TIMEOUT);
+}
+
+static enum interest interest_of(const struct selection *selection, const struct syscall_info *call)
+{
+    if (call->traits & (TRAIT_NEVER_RETURNS | TRAIT_RESTORES_REGISTERS))
+        return INTEREST_NONE;
+    if (selection_has(selection, call) || changes_labels(call->id))
+        return INTEREST_ALWAYS;
+    return can_fail_with_false_eintr(call) ? INTEREST_IF_THREADED : INTEREST_NONE;
+}
+
 struct wanted_calls wanted_calls_of(const struct selection *selection)
 {
     struct wanted_calls wanted;
-    for (long number = 0; number < CALL_NUMBERS; number++) {
-        const struct syscall_info *call = syscall_by_number(machine_abi, number);
-        wanted.recorded[number] =
-            changes_labels(call->id) ||
-            (selection_has(selection, call) &&
-             !(call->traits & (TRAIT_NEVER_RETURNS | TRAIT_RESTORES_REGISTERS)));
-    }
-    wanted.recorded[CALL_NUMBERS] = selection_has_unnamed(selection);
+    for (long number = 0; number < CALL_NUMBERS; number++)
+        wanted.interest[number] = interest_of(selection, syscall_by_number(machine_abi, number));
+    wanted.interest[CALL_NUMBERS] =
+        selection_has_unnamed(selection) ? INTEREST_ALWAYS : INTEREST_NONE;
     return wanted;
+}
+
+static void ask_for(struct ring *ring, const struct wanted_calls *wanted, enum interest interest)
+{
+    for (int number = 0; number <= CALL_NUMBERS; number++)
+        if (wanted->interest[number] == interest)
+            atomic_store_explicit(SHARED(ring, uint8_t, RING_WANTED + number), 1,
+                                  memory_order_relaxed);
+}
+
+void ring_note_threads(struct ring *ring, const struct wanted_calls *wanted)
+{
+    if (!atomic_exchange(SHARED(ring, uint8_t, RING_THREADED), 1))
+        ask_for(ring, wanted, INTEREST_IF_THREADED);
+}
+
+bool ring_records(const struct ring *ring, uint32_t number)
+{
+    return *SHARED(ring, uint8_t, RING_WANTED + MIN(number, CALL_NUMBERS));
 }
 
 static void enlist(struct rings *rings, struct ring *ring)
@@ -84,9 +113,11 @@ struct ring *ring_open(struct rings *rings, int descriptor, const struct wanted_
         munmap(memory, PRIVATE_SIZE + RING_SIZE);
         return NULL;
     }
-    memcpy(memory + PRIVATE_SIZE + RING_WANTED, wanted->recorded, sizeof wanted->recorded);
-    enlist(rings, (struct ring *)memory);
-    return (struct ring *)memory;
+    struct ring *ring = (struct ring *)memory;
+    *SHARED(ring, uint8_t, RING_ALWAYS) = 1;
+    ask_for(ring, wanted, INTEREST_ALWAYS);
+    enlist(rings, ring);
+    return ring;
 }
 
 void ring_close(struct rings *rings, struct ring *ring)

@@ -21,17 +21,27 @@ struct record {
     uint32_t stack; /* the stack pointer's low half */
 };
 
+enum interest {
+    INTEREST_NONE,
+    INTEREST_ALWAYS,
+    /* A traced process is sent even the signals that it ignores. If one wakes a thread and another
+     * takes it, the first fails with EINTR and makes no stop, so only a probe can notice. */
+    INTEREST_IF_THREADED,
+};
+
 struct wanted_calls {
-    uint8_t recorded[CALL_NUMBERS + 1];
+    uint8_t interest[CALL_NUMBERS + 1];
 };
 
 /* The selected calls, and the few without which those would be mislabelled. */
 struct wanted_calls wanted_calls_of(const struct selection *selection);
 
-static inline bool is_recorded(const struct wanted_calls *wanted, uint32_t number)
+static inline enum interest interest_in(const struct wanted_calls *wanted, uint32_t number)
 {
-    return wanted->recorded[MIN(number, CALL_NUMBERS)];
+    return wanted->interest[MIN(number, CALL_NUMBERS)];
 }
+
+bool can_fail_with_false_eintr(const struct syscall_info *call);
 
 /* All rings, which one thread must open and close: they fall silent when it ends. */
 struct rings {
@@ -44,6 +54,8 @@ struct ring;
 
 /* Sizes, seals and maps the memfd DESCRIPTOR. NULL with errno on failure. */
 struct ring *ring_open(struct rings *rings, int descriptor, const struct wanted_calls *wanted);
+void ring_note_threads(struct ring *ring, const struct wanted_calls *wanted);
+bool ring_records(const struct ring *ring, uint32_t number);
 /* Silences the probes for good and gives back the memory. */
 void ring_close(struct rings *rings, struct ring *ring);
 

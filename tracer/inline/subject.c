@@ -255,8 +255,15 @@ void subject_silence(struct subject *subject)
 {
     if (subject->reader)
         reader_stop(subject->reader);
-    if (!subject->probing || subject->is_leaving)
+    if (!subject->probing)
         return;
+    if (subject->is_leaving) {
+        /* No more calls count, but with no probes only stops can show a false EINTR. */
+        struct thread *thread;
+        LIST_FOREACH (thread, &subject->process->threads, siblings)
+            engine_watch_calls(thread, true);
+        return;
+    }
     set_probing(subject, false);
     forget_reader(subject);
 }

@@ -53,6 +53,10 @@ bool subject_bind_thread(struct subject *subject, struct thread *thread);
 /* Hands its calls back to the engine at once, leaving the patches in place but idle. */
 void subject_silence(struct subject *subject);
 
+/* For a thread that SIGNAL has stopped. Returns whether that was a probe's, and is to be withheld.
+ */
+bool subject_meet_signal(struct subject *subject, struct thread *thread, int signal);
+
 /* Works toward the aim. */
 void subject_held(struct subject *subject, bool complete);
 

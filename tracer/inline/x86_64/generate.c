@@ -81,36 +81,54 @@ static void add_inner_point(struct generator *generator, uint64_t original, enum
     last_point(generator)->can_rewind = generator->can_restart && rewind == (int8_t)rewind;
 }
 
-static void append_probe(struct generator *generator, enum probe_id id, uint64_t return_address)
+static void append_probe(struct generator *generator, enum probe_id id, const struct site *site,
+                         uint64_t return_address)
 {
     const struct probe *probe = &probes[id];
     size_t start = append(generator, probe_code + probe->code, probe->size);
-    uint8_t *operands = generator->image.items + start - sizeof(uint64_t);
-    memcpy(operands + probe->ring_operand, &generator->placement.ring, sizeof(uint64_t));
+    uint8_t *code = generator->image.items + start;
+    uint64_t ring = generator->placement.ring;
+    uint32_t wanted =
+        site->number < 0 ? RING_ALWAYS : RING_WANTED + MIN(site->number, CALL_NUMBERS);
+    memcpy(code + probe->ring_operand - sizeof ring, &ring, sizeof ring);
     if (probe->return_operand)
-        memcpy(operands + probe->return_operand, &return_address, sizeof(uint64_t));
+        memcpy(code + probe->return_operand - sizeof return_address, &return_address,
+               sizeof return_address);
+    if (probe->wanted_operand)
+        memcpy(code + probe->wanted_operand - sizeof wanted, &wanted, sizeof wanted);
 }
 
 static void append_entry_probes(struct generator *generator, const struct site *site)
 {
     if (!site->calls_gate && may_ring_before(site->number)) {
         add_inner_point(generator, site->address, PROBE_BELL_BEFORE);
-        append_probe(generator, PROBE_BELL_BEFORE, 0);
+        append_probe(generator, PROBE_BELL_BEFORE, site, 0);
     }
     enum probe_id id = site->calls_gate ? PROBE_GATE_ENTRY : PROBE_ENTRY;
     add_point(generator, site->address, id);
     last_point(generator)->can_rewind = !site->moves;
-    append_probe(generator, id, 0);
+    append_probe(generator, id, site, 0);
 }
 
 static void append_exit_probes(struct generator *generator, const struct site *site)
 {
     uint64_t return_address = site->moves ? here(generator) : site->end + generator->placement.bias;
-    enum probe_id ids[] = {site->calls_gate ? PROBE_GATE_EXIT : PROBE_EXIT, PROBE_BELL_AFTER_MMAP};
-    for (int i = 0; i < (site->number == SYS_mmap ? 2 : 1); i++) {
+    bool fragile =
+        !site->moves && (site->number < 0 ||
+                         can_fail_with_false_eintr(syscall_by_number(machine_abi, site->number)));
+    enum probe_id ids[] = {
+        !fragile           ? PROBE_NONE
+        : site->calls_gate ? PROBE_GATE_BELL_AFTER_EINTR
+                           : PROBE_BELL_AFTER_EINTR,
+        site->calls_gate ? PROBE_GATE_EXIT : PROBE_EXIT,
+        site->number == SYS_mmap ? PROBE_BELL_AFTER_MMAP : PROBE_NONE,
+    };
+    for (size_t i = 0; i < COUNT_OF(ids); i++) {
+        if (ids[i] == PROBE_NONE)
+            continue;
         add_point(generator, site->end, ids[i]);
         last_point(generator)->can_rewind = !site->moves;
-        append_probe(generator, ids[i], return_address);
+        append_probe(generator, ids[i], site, return_address);
     }
 }
 

@@ -247,7 +247,7 @@ static uint64_t find_sites(struct planner *planner, const struct wanted_calls *w
         } else {
             continue;
         }
-        bool probed = may_ring_before(number) || number == SYS_mmap || is_recorded(wanted, number);
+        bool probed = may_ring_before(number) || number == SYS_mmap || interest_in(wanted, number);
         if (probed && !add_site(planner, at, number))
             return at->address;
     }

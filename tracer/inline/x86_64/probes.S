@@ -3,6 +3,7 @@
 #include "tracer/inline/layout.h"
 #include "tracer/inline/x86_64/probes.h"
 
+#include <asm/errno.h>
 #include <asm/prctl.h>
 #include <asm/unistd.h>
 #include <linux/mman.h>
@@ -112,14 +113,22 @@
 	end	\name
 .endm
 
-.macro exit_probe name, after_syscall
-	begin	\name
-.if \after_syscall
-	/* Branches may lead here too. The syscall instruction leaves its own end in rcx. */
+/* Branches may lead to the same place. The syscall instruction leaves its own end in rcx. */
+.macro require_syscall name
 	movabs	$0, %rax
 \name\()_return_operand:
 	cmp	%rax, %rcx
 	jne	\name\()_restoring
+.endm
+
+.macro exit_probe name, after_syscall
+	begin	\name
+.if \after_syscall
+	require_syscall \name
+	movzbl	RING_ALWAYS(%r11), %eax
+\name\()_wanted_operand:
+	test	%eax, %eax
+	jz	\name\()_restoring
 .endif
 	rdtsc
 	shl	$32, %rdx
@@ -156,6 +165,19 @@
 	syscall
 .endm
 
+.macro eintr_bell name, after_syscall
+	begin	\name, 1
+	cmpq	$-EINTR, FRAME_RAX(%rsp)
+	jne	\name\()_restoring
+	cmpb	$0, RING_THREADED(%r11)
+	je	\name\()_restoring
+.if \after_syscall
+	require_syscall \name
+.endif
+	ring_bell \name
+	end	\name, 1
+.endm
+
 	.section .rodata
 	.globl	probe_code, probes, injected_routine, injected_close, injected_routine_end
 probe_code:
@@ -188,16 +210,16 @@ probe_code:
 
 /* After a file has been mapped to be run. */
 	begin	bell_after, 1
-	movabs	$0, %rax
-bell_after_return_operand:
-	cmp	%rax, %rcx
-	jne	bell_after_restoring
+	require_syscall bell_after
 	test	$PROT_EXEC, %dl
 	jz	bell_after_restoring
 	test	$MAP_ANONYMOUS, %r10b
 	jnz	bell_after_restoring
 	ring_bell bell_after
 	end	bell_after, 1
+
+	eintr_bell bell_eintr, 1
+	eintr_bell gate_bell_eintr, 0
 
 /* Makes the call that the tracer has set up. A living tracer stops the thread there. Without one it
  * runs on, and puts back all that the tracer has changed. Nothing here changes the flags. */
@@ -223,23 +245,28 @@ injected_close:
 1:	.quad	0
 injected_routine_end:
 
+.macro offset_if_any label, start
+.ifdef \label
+	.long	\label - \start
+.else
+	.long	0
+.endif
+.endm
+
 .macro describe name
 	.long	\name - probe_code
 	.long	\name\()_registers_saved - \name, \name\()_flags_saved - \name
 	.long	\name\()_ring_operand - \name
-.ifdef \name\()_return_operand
-	.long	\name\()_return_operand - \name
-.else
-	.long	0
-.endif
+	offset_if_any \name\()_return_operand, \name
+	offset_if_any \name\()_wanted_operand, \name
 	.long	\name\()_begun - \name, \name\()_done - \name
 	.long	\name\()_restoring - \name, \name\()_end - \name
 .endm
 
 	.balign	4
 probes:
-	.fill	9, 4, 0
-.irp name, entry, gate_entry, exit, gate_exit, bell_before, bell_after
+	.fill	10, 4, 0
+.irp name, entry, gate_entry, exit, gate_exit, bell_before, bell_after, bell_eintr, gate_bell_eintr
 	describe \name
 .endr
 

@@ -30,8 +30,10 @@ enum probe_id {
     PROBE_GATE_ENTRY,
     PROBE_EXIT,
     PROBE_GATE_EXIT,
-    PROBE_BELL_BEFORE,
+    PROBE_BELL_BEFORE, /* and the rest are bells too */
     PROBE_BELL_AFTER_MMAP,
+    PROBE_BELL_AFTER_EINTR,
+    PROBE_GATE_BELL_AFTER_EINTR,
     PROBE_COUNT
 };
 
@@ -39,7 +41,9 @@ enum probe_id {
 struct probe {
     uint32_t code; /* from probe_code */
     uint32_t registers_saved, flags_saved;
-    uint32_t ring_operand, return_operand; /* each just past the eight bytes; the second may be 0 */
+    /* Each just past its operand, or 0: the ring's address, the site's end, and the offset in the
+     * ring of the byte that says whether to record. */
+    uint32_t ring_operand, return_operand, wanted_operand;
     /* It has reserved a cell, whose number is in rcx; or, in a bell, has changed the signal mask.
      */
     uint32_t begun;

@@ -1,5 +1,6 @@
 /* Reads and moves stopped threads. */
 #include "tracer/inline/machine.h"
+#include "tracer/inline/x86_64/plan.h"
 #include "tracer/inline/x86_64/probes.h"
 #include "tracer/inline/x86_64/registers.h"
 #include "tracer/proc/memory.h"
@@ -125,7 +126,7 @@ static bool read_progress(pid_t tid, const struct user_regs_struct *registers,
 
 static bool is_bell(const struct progress *progress)
 {
-    return progress->id == PROBE_BELL_BEFORE || progress->id == PROBE_BELL_AFTER_MMAP;
+    return progress->id >= PROBE_BELL_BEFORE;
 }
 
 static bool is_ringing(const struct progress *progress)
@@ -184,6 +185,16 @@ struct evacuation evacuate_thread(pid_t tid, const struct stubs *stubs, bool pat
     return evacuation;
 }
 
+static int reason_for(enum probe_id id, const struct user_regs_struct *registers)
+{
+    uint32_t number = registers->rax, option = registers->rdi;
+    if (id != PROBE_BELL_BEFORE)
+        return id == PROBE_BELL_AFTER_MMAP ? BELL_MAPPED_CODE : BELL_EINTR;
+    if (number == SYS_arch_prctl)
+        return BELL_THREAD_POINTER;
+    return number == SYS_seccomp || option == PR_SET_SECCOMP ? BELL_SECCOMP : BELL_FORBIDS_PROBES;
+}
+
 struct bell answer_bell(pid_t tid, const struct stubs *stubs)
 {
     struct user_regs_struct registers;
@@ -199,15 +210,38 @@ struct bell answer_bell(pid_t tid, const struct stubs *stubs)
     registers.rip = stubs->address + point->offset + progress.probe->size;
     set_registers(tid, &registers);
 
-    uint32_t number = registers.rax, option = registers.rdi;
     return (struct bell){
-        .reason = progress.id == PROBE_BELL_AFTER_MMAP                ? BELL_MAPPED_CODE
-                  : number == SYS_arch_prctl                          ? BELL_THREAD_POINTER
-                  : number == SYS_seccomp || option == PR_SET_SECCOMP ? BELL_SECCOMP
-                                                                      : BELL_FORBIDS_PROBES,
+        .reason = reason_for(progress.id, &registers),
         .signal_is_ours = progress.offset == progress.probe->done,
         .thread_pointer = registers.rsi,
+        .stack_pointer = registers.rsp,
     };
+}
+
+static bool has_shadow_stack(pid_t tid)
+{
+    AUTO_FREE char *status = proc_read(tid, "status");
+    const char *features = status ? proc_field(status, "x86_Thread_features") : NULL;
+    return features && strncmp(features, "shstk", strlen("shstk")) == 0;
+}
+
+void return_to_call(pid_t tid, const struct stubs *stubs, const struct plan *plan, uint64_t bias,
+                    long number)
+{
+    struct user_regs_struct registers;
+    const struct point *exit =
+        get_registers(tid, &registers) ? stubs_point(stubs, registers.rip) : NULL;
+    if (!exit || (exit->probe == PROBE_GATE_EXIT && has_shadow_stack(tid)))
+        return;
+    registers.rip = exit->original;
+    registers.orig_rax = number;
+    if (exit->probe == PROBE_GATE_EXIT) {
+        /* The gate's arguments are still in their registers, and its return address in the red
+         * zone. */
+        registers.rip = bias + plan->gate_syscall + SYSCALL_SIZE;
+        registers.rsp -= sizeof(uint64_t);
+    }
+    set_registers(tid, &registers);
 }
 
 enum { STACK_CHUNK_WORDS = 2048, DEEPEST_SEARCH = 256 << 10, MOST_STACKS = 4 };
