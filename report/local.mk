@@ -1,4 +1,6 @@
 liblattrace_a_SOURCES += \
+	report/formats/arena.c \
+	report/formats/arena.h \
 	report/formats/csv.c \
 	report/formats/formats.h \
 	report/formats/json.c \
@@ -58,5 +60,11 @@ liblattrace_a_SOURCES += \
 
 UNIT_TESTS += \
 	tests/unit/report_numbers \
-	tests/unit/report_recorder
+	tests/unit/report_recorder \
+	tests/unit/report_saved \
+	tests/unit/report_views
 EXTRA_DIST += tests/unit/report_script.h
+CLI_TESTS += tests/cli/report.test
+EXTRA_DIST += tests/cli/version-1.json
+BENCHMARKS += bench/merge.sh
+dist_doc_DATA += docs/formats.md docs/report.md

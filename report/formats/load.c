@@ -1,4 +1,5 @@
 /* Reads a saved run, and checks it. */
+#include "report/formats/arena.h"
 #include "report/formats/reader.h"
 #include "report/profile/build.h"
 #include "report/report.h"
@@ -207,8 +208,10 @@ bool saved_run_recognize(const char *bytes, size_t size)
     return is_utf16(bytes, size) || (at < size && bytes[at] == '{');
 }
 
-static char *syntax_error(const json_error_t *error, size_t size)
+static char *syntax_error(const json_error_t *error, const char *bytes, size_t size)
 {
+enum { LONGEST_CHARACTER = 4 };
+bool in_last_token = (size_t)error->position + LONGEST_CHARACTER > size && !memchr(bytes + size - MIN(size, 2), '}', MIN(size, 2));
     enum json_error_code code = json_error_code(error);
     if (code == json_error_stack_overflow)
         return format_text("nested deeper than the limit of %d levels", JSON_PARSER_MAX_DEPTH);
@@ -217,7 +220,7 @@ static char *syntax_error(const json_error_t *error, size_t size)
     if (code == json_error_end_of_input_expected)
         return format_text("more follows the saved run, at line %d: give each run its own file",
                            error->line);
-    if (code == json_error_premature_end_of_input || (size_t)error->position >= size)
+    if (code == json_error_premature_end_of_input || in_last_token)
         return format_text("truncated: the JSON stops short at line %d; copy the file again",
                            error->line);
     return format_text("not valid JSON at line %d, column %d: %s", error->line, error->column,
@@ -238,11 +241,11 @@ static json_t *parse(const char *bytes, size_t size, char **error)
     json_error_t syntax;
     json_t *root = json_loadb(bytes + start, size - start, JSON_REJECT_DUPLICATES, &syntax);
     if (!root)
-        *error = syntax_error(&syntax, size - start);
+        *error = syntax_error(&syntax, bytes + start, size - start);
     return root;
 }
 
-struct profile *saved_run_parse(const char *bytes, size_t size, char **error)
+static struct profile *parse_and_read(const char *bytes, size_t size, char **error)
 {
     json_t *root = parse(bytes, size, error);
     if (!root)
@@ -252,10 +255,18 @@ struct profile *saved_run_parse(const char *bytes, size_t size, char **error)
     check_version(&reader, root);
     if (!reader.error)
         read_run(&reader, root, profile);
-    json_decref(root);
+
     if (!reader.error)
         return profile;
     *error = reader.error;
     profile_free(profile);
     return NULL;
+}
+
+struct profile *saved_run_parse(const char *bytes, size_t size, char **error)
+{
+    arena_begin();
+    struct profile *profile = parse_and_read(bytes, size, error);
+    arena_end();
+    return profile;
 }

@@ -73,6 +73,7 @@ static bool waits_on_peers(const struct text_report *report)
     int64_t totals[SPAN_REPLY + 1];
     for (int kind = SPAN_SYSCALL; kind <= SPAN_REPLY; kind++) {
         struct query query = report_query(report, kind, 0, 0);
+        query.untimed = true;
         AUTO_TABLE struct table *table = table_of_stats(report->profile, &query);
         totals[kind] = table->rows.count ? table->rows.items[0].stats.total_ns : 0;
     }

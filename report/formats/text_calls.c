@@ -48,6 +48,7 @@ static void write_errors(struct text_report *report)
     struct query query = report_query(report, SPAN_SYSCALL, KEY_OPERATION, 0);
     query.classes = CLASSES_ALL;
     query.sort = SORT_ERRORS;
+    query.untimed = true;
     AUTO_TABLE struct table *table = table_of_stats(report->profile, &query);
     for (int retries = 0; retries <= 1; retries++) {
         text_list items = {0};
@@ -65,12 +66,13 @@ static void write_idle(struct text_report *report)
     struct query query = report_query(report, SPAN_SYSCALL, KEY_OPERATION, 0);
     query.classes = CLASSES_IDLE;
     query.sort = SORT_TIME;
+    query.untimed = true;
     AUTO_TABLE struct table *table = table_of_stats(report->profile, &query);
     text_list items = {0};
     ARRAY_FOREACH (row, &table->rows) {
         const struct stats *stats = &row->stats;
         char *item = format_text("%s %s%s", row->scope.operation, stats->estimated ? "~" : "",
-                                 format_duration(stats_total_ns(stats)).text);
+                                 format_duration(stats->total_ns).text);
         if (stats->calls)
             append_item(&item, " ", "in %s call%s", format_count(stats->calls).text,
                         plural(stats->calls));

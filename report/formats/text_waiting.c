@@ -81,7 +81,7 @@ static text_list summarize(const struct table *table, size_t first)
 
 static bool any_call_returned(const struct profile *profile)
 {
-    AUTO_TABLE struct table *all = table_of_stats(profile, &(struct query){0});
+    AUTO_TABLE struct table *all = table_of_stats(profile, &(struct query){.untimed = true});
     return all->rows.count > 0 && all->rows.items[0].stats.calls > 0;
 }
 

@@ -70,7 +70,9 @@ static void widen(struct histogram *histogram, int64_t min_ns, int64_t max_ns, i
 void histogram_add(struct histogram *histogram, int64_t ns, int64_t count)
 {
     uint64_t index = index_for(ns);
-    size_t at = position_for(histogram, index);
+    bool is_last =
+        histogram->used == 0 || index_in(histogram->buckets[histogram->used - 1]) < index;
+    size_t at = is_last ? histogram->used : position_for(histogram, index);
     widen(histogram, ns, ns, count);
     if (at < histogram->used && index_in(histogram->buckets[at]) == index) {
         histogram->buckets[at] = pack(index, count_in(histogram->buckets[at]) + count);
@@ -82,36 +84,40 @@ void histogram_add(struct histogram *histogram, int64_t ns, int64_t count)
     histogram->buckets[at] = pack(index, count);
 }
 
-static uint32_t size_of_union(const struct histogram *left, const struct histogram *right)
+/* Adds to the buckets that INTO has. Returns how many of FROM's it lacks. */
+static uint32_t add_shared(struct histogram *into, const struct histogram *from)
 {
-    uint32_t shared = 0;
-    for (uint32_t i = 0, j = 0; i < left->used && j < right->used;) {
-        uint64_t ours = index_in(left->buckets[i]), theirs = index_in(right->buckets[j]);
-        shared += ours == theirs;
-        i += ours <= theirs;
-        j += ours >= theirs;
+    uint32_t lacking = 0;
+    size_t at = position_for(into, index_in(from->buckets[0]));
+    for (uint32_t i = 0; i < from->used; i++) {
+        uint64_t index = index_in(from->buckets[i]);
+        while (at < into->used && index_in(into->buckets[at]) < index)
+            at++;
+        if (at < into->used && index_in(into->buckets[at]) == index)
+            into->buckets[at] =
+                pack(index, count_in(into->buckets[at]) + count_in(from->buckets[i]));
+        else
+            lacking++;
     }
-    return left->used + right->used - shared;
+    return lacking;
 }
 
 void histogram_merge(struct histogram *into, const struct histogram *from)
 {
     if (from->count == 0)
         return;
-    uint32_t ours = into->used, theirs = from->used, out = size_of_union(into, from);
+    uint32_t ours = into->used, theirs = from->used, out = ours + add_shared(into, from);
     reserve(into, out);
     into->used = out;
     /* From the end, so that it can be done in place. */
-    while (theirs > 0) {
-        uint64_t next = from->buckets[theirs - 1], index = index_in(next);
-        if (ours > 0 && index_in(into->buckets[ours - 1]) > index) {
-            next = into->buckets[--ours];
+    while (out > ours) {
+        uint64_t index = index_in(from->buckets[theirs - 1]);
+        if (ours > 0 && index_in(into->buckets[ours - 1]) >= index) {
+            theirs -= index_in(into->buckets[ours - 1]) == index;
+            into->buckets[--out] = into->buckets[--ours];
         } else {
-            if (ours > 0 && index_in(into->buckets[ours - 1]) == index)
-                next = pack(index, count_in(next) + count_in(into->buckets[--ours]));
-            theirs--;
+            into->buckets[--out] = from->buckets[--theirs];
         }
-        into->buckets[--out] = next;
     }
     widen(into, from->min_ns, from->max_ns, from->count);
 }

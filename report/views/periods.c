@@ -28,13 +28,14 @@ static bool same_thread(const struct outlier *left, const struct outlier *right)
     return left->tid == right->tid && strcmp(left->host, right->host) == 0;
 }
 
-/* Between the wake-ups that were at least a third as late as LEVEL. A burst counts once. */
-static struct times gaps_between(const outlier_list *all, const struct outlier *level)
+/* Between the wake-ups that were at least NEARNESS times as late as LEVEL. A burst counts once. */
+static struct times gaps_between(const outlier_list *all, const struct outlier *level,
+                                 double nearness)
 {
     struct times due = {0}, gaps = {0};
     ARRAY_FOREACH (outlier, all) {
         if (same_thread(outlier, level) && outlier->unix_us >= 0 && due.count < MAX_TIMES &&
-            outlier->duration_ns >= level->duration_ns / 3)
+            (double)outlier->duration_ns >= nearness * (double)level->duration_ns)
             due.us[due.count++] = (double)outlier->unix_us;
     }
     qsort(due.us, due.count, sizeof *due.us, ascending);
@@ -67,13 +68,16 @@ static double refined_period(const struct times *gaps, double guess)
     return convincing ? sum / periods : 0;
 }
 
-static double period_us(const outlier_list *all, const struct outlier *level)
+static double period_us(const outlier_list *all, const struct outlier *level, double shortest_us)
 {
-    struct times gaps = gaps_between(all, level);
-    for (size_t i = 0; i < gaps.count; i++) {
-        double period = refined_period(&gaps, gaps.us[i]);
-        if (period > 0)
-            return period;
+    static const double nearnesses[] = {0.33, 0.5, 0.8};
+    for (size_t cut = 0; cut < COUNT_OF(nearnesses); cut++) {
+        struct times gaps = gaps_between(all, level, nearnesses[cut]);
+        for (size_t i = 0; i < gaps.count; i++) {
+            double period = refined_period(&gaps, gaps.us[i]);
+            if (period > shortest_us)
+                return period;
+        }
     }
     return 0;
 }
@@ -84,15 +88,17 @@ static void add_stats(void *sum, const struct process_profile *process UNUSED,
     stats_merge(sum, &row->stats);
 }
 
-/* Else its times would only show the period of the thread's own timer. */
-static bool stands_out(const struct profile *profile, const struct outlier *outlier)
+/* Every wake-up falls on the thread's own beat, so a period counts only if it is much longer, and
+ * if its wake-ups are much later than usual. Else 0. */
+static double notable_period_us(const struct profile *profile, const struct outlier *level)
 {
     struct stats stats = {0};
-    visit_rows(profile, ROW_WAKEUP, &(struct scope){.tid = outlier->tid}, CLASSES_ALL, add_stats,
+    visit_rows(profile, ROW_WAKEUP, &(struct scope){.tid = level->tid}, CLASSES_ALL, add_stats,
                &stats);
-    int64_t median = histogram_percentile(&stats.histogram, 0.5);
+    bool stands_out = level->duration_ns / 6 > histogram_percentile(&stats.histogram, 0.5);
+    double beat_us = (double)profile->duration_ns / NS_PER_US / (double)MAX(stats.calls, 1);
     stats_clear(&stats);
-    return outlier->duration_ns / 6 > median;
+    return stands_out ? period_us(&profile->slowest[SPAN_WAKEUP], level, 3 * beat_us) : 0;
 }
 
 text_list summary_periods(const struct profile *profile)
@@ -105,8 +111,8 @@ text_list summary_periods(const struct profile *profile)
         bool known = false;
         ARRAY_FOREACH (earlier, &found)
             known |= same_thread(*earlier, level);
-        double period = known ? 0 : period_us(all, level);
-        if (period <= 0 || !stands_out(profile, level))
+        double period = known ? 0 : notable_period_us(profile, level);
+        if (period <= 0)
             continue;
         ARRAY_PUSH(&found, level);
         ARRAY_PUSH(&sentences,

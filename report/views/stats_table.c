@@ -184,7 +184,10 @@ static void gather(void *context, const struct process_profile *process, const s
     add_to(&group->row.all_calls, row->stats.calls);
     if (!filter_has_class(query->classes, row->key.wait_class))
         return;
-    stats_merge(&group->row.stats, &row->stats);
+    struct stats stats = row->stats;
+    if (query->untimed)
+        stats.histogram = (struct histogram){0};
+    stats_merge(&group->row.stats, &stats);
     if (query->kind == SPAN_SYSCALL)
         group->row.resolution_ns = MAX(group->row.resolution_ns, process->resolution_ns);
 }

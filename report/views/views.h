@@ -23,7 +23,8 @@ struct query {
     enum class_filter classes;
     enum sort_key sort;
     size_t top;
-    bool mostly; /* add what a syscall is mostly on, or what a process or thread is mostly in */
+    bool untimed; /* quicker, for a caller that needs no histograms or percentiles */
+    bool mostly;  /* add what a syscall is mostly on, or what a process or thread is mostly in */
 };
 
 /* The keys that --by adds to a query. */
