@@ -210,8 +210,9 @@ bool saved_run_recognize(const char *bytes, size_t size)
 
 static char *syntax_error(const json_error_t *error, const char *bytes, size_t size)
 {
-enum { LONGEST_CHARACTER = 4 };
-bool in_last_token = (size_t)error->position + LONGEST_CHARACTER > size && !memchr(bytes + size - MIN(size, 2), '}', MIN(size, 2));
+    enum { LONGEST_CHARACTER = 4 };
+    bool in_last_token = (size_t)error->position + LONGEST_CHARACTER > size &&
+                         !memchr(bytes + size - MIN(size, 2), '}', MIN(size, 2));
     enum json_error_code code = json_error_code(error);
     if (code == json_error_stack_overflow)
         return format_text("nested deeper than the limit of %d levels", JSON_PARSER_MAX_DEPTH);

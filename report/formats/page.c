@@ -250,12 +250,13 @@ static struct bars even_bars(const struct octaves *octaves, size_t stride, int64
     return bars;
 }
 
-/* Joins neighbours that are too short to change the shape. The slowest bar stays as it is. */
+/* Joins neighbours that are empty and, until it fits, those too short to change the shape. The
+ * slowest bar stays as it is. */
 static void join_sparse(struct bars *bars, size_t max_lines, int64_t sparse)
 {
-    while (bars->count > max_lines) {
+    while (max_lines != SIZE_MAX) {
         size_t best = SIZE_MAX;
-        int64_t fewest = sparse;
+        int64_t fewest = bars->count > max_lines ? sparse : 0;
         for (size_t at = 0; at + 2 < bars->count; at++) {
             int64_t count = capped_sum(bars->items[at].count, bars->items[at + 1].count);
             if (count <= fewest) {

@@ -169,6 +169,8 @@ struct table *table_of_changes(const struct profile *profile, const struct repor
     }
     if (cut) {
         AUTO_FREE char *name = format_text("(%zu more)", cut);
+        /* Bytes a call mean nothing across syscalls. */
+        rest_before.stats.bytes = rest_after.stats.bytes = 0;
         add_pair(table, &(struct pair){name, &rest_before, &rest_after, false})->rest = cut;
     }
     stats_clear(&rest_before.stats);
