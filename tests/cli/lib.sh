@@ -95,9 +95,16 @@ has_ended() { # PID
     ! has_state "$1" RSDTtI
 }
 
-# Has PID and its descendants killed when the test ends.
+birth_of() { # PID
+    local stat fields
+    read -r stat 2>/dev/null <"/proc/$1/stat" || return 0
+    read -ra fields <<<"${stat##*) }"
+    echo "${fields[19]}"
+}
+
+# Has PID and its descendants killed when the test ends, unless the pid is another's by then.
 own() {
-    owned+=("$1")
+    owned+=("$1:$(birth_of "$1")")
 }
 
 kill_tree() {
@@ -110,9 +117,9 @@ kill_tree() {
 }
 
 end_owned() {
-    local pid
-    for pid in "${owned[@]}"; do
-        kill_tree "$pid"
+    local entry
+    for entry in "${owned[@]}"; do
+        [[ $(birth_of "${entry%:*}") != "${entry#*:}" ]] || kill_tree "${entry%:*}"
     done
 }
 
