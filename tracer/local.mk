@@ -4,6 +4,7 @@ liblattrace_a_SOURCES += \
 	tracer/tracer.c tracer/tracer.h \
 	tracer/clock/calibrate.c tracer/clock/calibrate.h \
 	tracer/clock/stopwatch.c tracer/clock/stopwatch.h \
+	tracer/proc/borrow.c tracer/proc/borrow.h \
 	tracer/proc/family.c tracer/proc/family.h \
 	tracer/proc/maps.c tracer/proc/maps.h \
 	tracer/proc/memory.c tracer/proc/memory.h \
@@ -23,6 +24,7 @@ liblattrace_a_SOURCES += \
 	tracer/ptrace/poll.c tracer/ptrace/poll.h \
 	tracer/ptrace/repair.c tracer/ptrace/repair.h \
 	tracer/ptrace/seize.c tracer/ptrace/seize.h \
+	tracer/ptrace/socket_timeout.c tracer/ptrace/socket_timeout.h \
 	tracer/ptrace/spans.c tracer/ptrace/spans.h \
 	tracer/ptrace/stops.c tracer/ptrace/stops.h \
 	tracer/ptrace/tasks.c tracer/ptrace/tasks.h \
@@ -56,3 +58,5 @@ torture: all tests/fixtures/torture
 
 soak: all
 	BUILD_DIR='$(abs_builddir)' SOAK_SECONDS=600 $(srcdir)/tests/cli/soak.test
+
+dist_doc_DATA += NEWS README README.md docs/architecture.md docs/performance.md docs/safety.md

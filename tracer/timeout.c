@@ -8,8 +8,7 @@
 
 enum { URING_EXTENDED_ARGUMENT = 1 << 3, URING_ABSOLUTE = 1 << 5 };
 
-/* A timespec or timeval: two signed halves of HALF_SIZE bytes. */
-static bool read_time(pid_t tid, uint64_t address, unsigned half_size, int64_t unit_ns, int64_t *ns)
+bool read_time(pid_t tid, uint64_t address, unsigned half_size, int64_t unit_ns, int64_t *ns)
 {
     union {
         int32_t narrow[2];

@@ -29,6 +29,8 @@ struct tracer {
     bool has_nanny;
     bool has_thread, finished, stuck;
     int news[2];
+    struct event_sink sink; /* none once a stuck engine has been given up on */
+    pthread_mutex_t sink_lock;
 
     pthread_mutex_t lock;
     pthread_cond_t answered;
@@ -41,6 +43,15 @@ struct tracer {
     struct tracer_status status;
     atomic_size_t survivors;
 };
+
+static void pass_on(void *receiver, const struct event *event)
+{
+    struct tracer *tracer = receiver;
+    pthread_mutex_lock(&tracer->sink_lock);
+    if (tracer->sink.deliver)
+        emit(&tracer->sink, event);
+    pthread_mutex_unlock(&tracer->sink_lock);
+}
 
 static void tell_news(struct tracer *tracer)
 {
@@ -179,7 +190,9 @@ struct tracer *tracer_new(const struct trace_options *options, struct event_sink
     tracer->exit_status = EXIT_LATTRACE_FAILED;
     tracer->engine.command_changed = note_command;
     tracer->news[0] = tracer->news[1] = -1;
-    tracer->error = engine_open(&tracer->engine, options, sink);
+    tracer->sink = sink;
+    pthread_mutex_init(&tracer->sink_lock, NULL);
+    tracer->error = engine_open(&tracer->engine, options, (struct event_sink){pass_on, tracer});
     if (!tracer->error)
         tracer->error = explain_unusable_proc();
     if (!tracer->error && options->command)
@@ -206,6 +219,9 @@ static void join_engine(struct tracer *tracer)
     if (tracer->stuck) {
         engine_warn(&tracer->engine,
                     "the target is stuck in the kernel; its last calls are missing");
+        pthread_mutex_lock(&tracer->sink_lock);
+        tracer->sink.deliver = NULL;
+        pthread_mutex_unlock(&tracer->sink_lock);
         return;
     }
     /* The kernel detaches a moment after it wakes the joiner. */

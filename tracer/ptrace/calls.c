@@ -188,6 +188,7 @@ void enter_call(struct tracee *tracee, const struct call_registers *registers)
         improve_clock(tracee);
     announce_entry(tracee);
     notice_fork(tracee, &open->call);
+    notice_socket_timeout(&engine_of(tracee)->socket_timeouts, tid_of(tracee), &open->call);
     if (engine_of(tracee)->filtered)
         guard_filter(tracee);
 }

@@ -2,6 +2,7 @@
  * touches it, but for what says otherwise. */
 #pragma once
 
+#include "tracer/ptrace/socket_timeout.h"
 #include "tracer/ptrace/tasks.h"
 #include "tracer/ptrace/wait.h"
 #include "tracer/tracer.h"
@@ -39,6 +40,7 @@ struct engine {
 
     struct waiter waiter;
     struct clocks clocks;
+    struct socket_timeouts socket_timeouts;
     int64_t next_alarm_ns;
     int64_t next_tick_ns;
 

@@ -174,7 +174,7 @@ static bool has_relative_timeout(const struct tracee *tracee, int64_t *ns)
     const struct call *call = &tracee->open.call;
     struct timeout timeout;
     if (call->info->traits & (TRAIT_RECEIVE_TIMEOUT | TRAIT_SEND_TIMEOUT))
-        return socket_timeout(&tracee->thread, call, ns);
+        return socket_timeout(&engine_of(tracee)->socket_timeouts, &tracee->thread, call, ns);
     if (!call_timeout(tid_of(tracee), call, &timeout))
         return false;
     *ns = timeout.ns;

@@ -1,7 +1,5 @@
 #include "tracer/ptrace/transfer.h"
 
-#include "base/clock.h"
-#include "tracer/proc/memory.h"
 #include "tracer/ptrace/calls.h"
 #include "tracer/ptrace/own_filter.h"
 
@@ -10,9 +8,7 @@
 #include <linux/major.h>
 #include <stdio.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/sysmacros.h>
-#include <unistd.h>
 
 enum { ZERO_MINOR = 5, RANDOM_MINOR = 8, URANDOM_MINOR = 9 };
 
@@ -92,39 +88,4 @@ bool bounce_transfer(struct tracee *tracee, const struct call_registers *registe
     struct call call = decode_call(tid, registers);
     return call_could_be_cut_short(tid, &call) && !own_filter_may_forbid(tid, registers->abi, -1) &&
            arch_bounce_call(tid, registers);
-}
-
-int timed_socket_of(pid_t tid, const struct call *call)
-{
-    if (!(call->info->traits & (TRAIT_RECEIVE_TIMEOUT | TRAIT_SEND_TIMEOUT)))
-        return -1;
-    for (int i = 0; i < SYSCALL_MAX_ARGUMENTS; i++) {
-        if (call->info->arguments[i] == ARG_DESCRIPTOR &&
-            file_type(tid, call->arguments[i]) == S_IFSOCK)
-            return (int)call->arguments[i];
-    }
-    return -1;
-}
-
-bool socket_timeout(const struct thread *thread, const struct call *call, int64_t *ns)
-{
-    int theirs = timed_socket_of(thread->identity.tid, call);
-    bool receives =
-        (call->info->traits & TRAIT_RECEIVE_TIMEOUT) && theirs == (int)call->arguments[0];
-    AUTO_CLOSE int process = (int)syscall(SYS_pidfd_open, thread->process->identity.pid, 0);
-    AUTO_CLOSE int ours = process < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, process, theirs, 0);
-    struct timeval timeout;
-    socklen_t size = sizeof timeout;
-    if (ours < 0 ||
-        getsockopt(ours, SOL_SOCKET, receives ? SO_RCVTIMEO : SO_SNDTIMEO, &timeout, &size) != 0)
-        return false;
-    *ns = MIN(timeout.tv_sec, INT32_MAX) * NS_PER_S + timeout.tv_usec * NS_PER_US;
-    return *ns > 0;
-}
-
-bool connects_locally(pid_t tid, const struct call *connect)
-{
-    sa_family_t family = AF_UNSPEC;
-    read_memory(tid, connect->arguments[1], &family, sizeof family);
-    return family == AF_UNIX;
 }

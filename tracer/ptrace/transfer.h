@@ -12,9 +12,3 @@ bool bounce_transfer(struct tracee *tracee, const struct call_registers *registe
 
 /* Whether RESULT is a short count from an endless source, so that the call can just run again. */
 bool is_cut_for_nothing(pid_t tid, const struct call *call, int64_t result);
-
-/* The socket whose SO_RCVTIMEO or SO_SNDTIMEO would apply to CALL, or -1. */
-int timed_socket_of(pid_t tid, const struct call *call);
-/* That timeout, if there is one and the kernel lets us ask. */
-bool socket_timeout(const struct thread *thread, const struct call *call, int64_t *ns);
-bool connects_locally(pid_t tid, const struct call *connect);
