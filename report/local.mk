@@ -43,6 +43,7 @@ liblattrace_a_SOURCES += \
 	report/report.c \
 	report/report.h \
 	report/views/changes.c \
+	report/views/groups.c \
 	report/views/moments.c \
 	report/views/mostly.c \
 	report/views/periods.c \

@@ -156,7 +156,7 @@ static void add_crowd(struct table *table, const struct crowd *crowd)
                              ? call->arguments
                              : target_of(call);
     /* Addresses say less than the target. */
-    if (target_of(call) && strstr(inside, "0x"))
+    if (inside && target_of(call) && strstr(inside, "0x"))
         inside = target_of(call);
     struct table_row *row = table_add_row(table);
     struct cell *cell = row->cells;

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MAX_TIMES = 64, FEWEST_GAPS = 3 };
+enum { MAX_TIMES = 64, FEWEST_GAPS = 3, FEWEST_LONG_GAPS = 12 };
 
 /* How far from a whole number of periods a gap may be, and how many gaps must be that near. */
 static const double TOLERANCE = 0.08;
@@ -53,19 +53,23 @@ static struct times gaps_between(const outlier_list *all, const struct outlier *
 /* Only the worst are kept, so a gap may span several periods. Returns 0 if GUESS does not fit. */
 static double refined_period(const struct times *gaps, double guess)
 {
-    double sum = 0, periods = 0, fitting = 0, single = 0;
+    struct times fitting = {0};
+    double sum = 0, periods = 0;
+    size_t single = 0;
     for (size_t i = 0; i < gaps->count; i++) {
         double period = periods > 0 ? sum / periods : guess, multiple = round(gaps->us[i] / period);
         if (multiple < 1 || fabs(gaps->us[i] / period - multiple) > TOLERANCE)
             continue;
         sum += gaps->us[i];
         periods += multiple;
-        fitting++;
+        fitting.us[fitting.count++] = gaps->us[i] / multiple;
         single += multiple == 1;
     }
-    bool convincing = fitting >= AGREEMENT * (double)gaps->count && fitting >= FEWEST_GAPS &&
-                      (single >= FEWEST_GAPS || fitting >= 4 * FEWEST_GAPS);
-    return convincing ? sum / periods : 0;
+    if ((double)fitting.count < AGREEMENT * (double)gaps->count ||
+        (single < FEWEST_GAPS && fitting.count < FEWEST_LONG_GAPS))
+        return 0;
+    qsort(fitting.us, fitting.count, sizeof *fitting.us, ascending);
+    return fitting.us[fitting.count / 2];
 }
 
 static double period_us(const outlier_list *all, const struct outlier *level, double shortest_us)

@@ -251,23 +251,25 @@ static line_list lines_for(const struct profile *profile, const struct query *qu
     return lines;
 }
 
+static int by_name(const void *left, const void *right)
+{
+    return strcmp(((const struct line *)left)->row.scope.process->name,
+                  ((const struct line *)right)->row.scope.process->name);
+}
+
+/* A process that is alone with its name keeps its own line. */
 static line_list sum_by_name(struct line *lines, size_t count)
 {
     line_list sums = {0};
-    struct ranking positions = {0};
-    for (size_t i = 0; i < count; i++) {
-        const char *name = lines[i].row.scope.process->name;
-        struct named_time *position = ranking_entry(&positions, name);
-        if (position->ns == 0) {
-            ARRAY_PUSH(&sums,
-                       (struct line){.row.scope = {lines[i].row.scope.process, .name = name}});
-            position->ns = (int64_t)sums.count;
-        } else {
-            sums.items[position->ns - 1].row.scope.process = NULL;
-        }
-        add_to_line(&sums.items[position->ns - 1], &lines[i]);
+    qsort(lines, count, sizeof *lines, by_name);
+    for (size_t start = 0, end; start < count; start = end) {
+        const struct process_profile *first = lines[start].row.scope.process;
+        struct line sum = {.row.scope.name = first->name};
+        for (end = start; end < count && by_name(&lines[start], &lines[end]) == 0; end++)
+            add_to_line(&sum, &lines[end]);
+        sum.row.scope.process = end == start + 1 ? first : NULL;
+        ARRAY_PUSH(&sums, sum);
     }
-    ranking_clear(&positions);
     if (sums.count)
         qsort(sums.items, sums.count, sizeof *sums.items, busiest_first);
     return sums;

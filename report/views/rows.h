@@ -12,6 +12,16 @@ typedef void row_visitor(void *context, const struct process_profile *process,
 void visit_rows(const struct profile *profile, enum row_kind kind, const struct scope *scope,
                 enum class_filter classes, row_visitor *visit, void *context);
 
+struct group {
+    struct table_row row; /* without cells */
+    int64_t sort_value;
+};
+
+typedef ARRAY_OF(struct group *) group_list;
+
+/* All the rows of table_of_stats, in order. The caller frees each, and its stats. */
+group_list group_rows(const struct profile *profile, const struct query *query);
+
 struct named_time {
     char *name;
     int64_t ns;

@@ -1,0 +1,217 @@
+/* Sums a profile's rows as a query asks, and sorts the sums. */
+#include "report/views/rows.h"
+
+#include <string.h>
+
+struct gathering {
+    const struct query *query;
+    Hash_table *index;
+    group_list groups;
+};
+
+unsigned grouping_keys(enum grouping by)
+{
+    static const unsigned keys[] = {
+        [BY_DEFAULT] = KEY_PROCESS,
+        [BY_PROCESS] = KEY_PROCESS,
+        [BY_THREAD] = KEY_THREAD,
+        [BY_NAME] = KEY_NAME,
+        [BY_TARGET] = KEY_TARGET,
+        [BY_HOST] = KEY_HOST,
+        [BY_ALL] = 0,
+    };
+    return keys[by];
+}
+
+unsigned export_keys(enum span_kind kind, enum grouping by)
+{
+    unsigned keys = grouping_keys(by);
+    if (keys & KEY_THREAD)
+        keys |= KEY_PROCESS;
+    if (kind == SPAN_SYSCALL)
+        return keys | KEY_OPERATION;
+    return keys | (kind == SPAN_WAKEUP ? KEY_THREAD : KEY_TARGET);
+}
+
+static int compare_processes(const struct process_profile *left,
+                             const struct process_profile *right)
+{
+    if (left == right || !left || !right)
+        return 0;
+    return strcmp(left->name, right->name)
+               ?: strcmp(left->host, right->host)
+                      ?: left->pid - right->pid ?: strcmp(left->title, right->title);
+}
+
+static int compare_scopes(const struct scope *left, const struct scope *right)
+{
+    int order = compare_text(left->host, right->host);
+    order = order ?: compare_text(left->name, right->name);
+    order = order ?: compare_processes(left->process, right->process);
+    order = order ?: compare_text(left->thread, right->thread);
+    order = order ?: left->tid - right->tid;
+    order = order ?: compare_text(left->target, right->target);
+    return order ?: compare_text(left->operation, right->operation);
+}
+
+static size_t hash_group(const void *entry, size_t bucket_count)
+{
+    const struct scope *scope = &((const struct group *)entry)->row.scope;
+    const char *texts[] = {scope->host, scope->name, scope->operation, scope->target};
+    uint64_t hash = (uintptr_t)scope->process + scope->tid;
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        hash = texts[i] ? hash_bytes(texts[i], strlen(texts[i]), hash) : hash;
+    return hash % bucket_count;
+}
+
+static bool same_group(const void *left_entry, const void *right_entry)
+{
+    const struct scope *left = &((const struct group *)left_entry)->row.scope;
+    const struct scope *right = &((const struct group *)right_entry)->row.scope;
+    return left->process == right->process && compare_scopes(left, right) == 0;
+}
+
+static struct scope scope_for(const struct query *query, const struct process_profile *process,
+                              const struct row *row)
+{
+    struct scope scope = query->scope;
+    if (query->keys & (KEY_PROCESS | KEY_THREAD))
+        scope.process = process;
+    if (query->keys & KEY_HOST)
+        scope.host = process->host;
+    if (query->keys & KEY_NAME)
+        scope.name = process->name;
+    if (query->keys & KEY_OPERATION)
+        scope.operation = row->key.operation;
+    if ((query->keys & KEY_TARGET) && row->key.kind != ROW_WAKEUP)
+        scope.target = row->key.label;
+    if ((query->keys & KEY_THREAD) &&
+        (row->key.kind == ROW_THREAD || row->key.kind == ROW_WAKEUP)) {
+        scope.tid = row->key.tid;
+        scope.thread = row_thread_name(process, row);
+    }
+    return scope;
+}
+
+/* Rows of processes and threads are listed, with all their calls, even if they only idled. */
+static bool lists_the_idle(const struct query *query)
+{
+    return query->classes == CLASSES_RANKED && !(query->keys & (KEY_OPERATION | KEY_TARGET));
+}
+
+static void gather(void *context, const struct process_profile *process, const struct row *row)
+{
+    struct gathering *gathering = context;
+    const struct query *query = gathering->query;
+    struct group key = {.row.scope = scope_for(query, process, row)};
+    struct group *group = hash_lookup(gathering->index, &key);
+    if (!group) {
+        group = NEW(struct group);
+        *group = key;
+        lookup_add(gathering->index, group);
+        ARRAY_PUSH(&gathering->groups, group);
+    }
+    add_to(&group->row.class_ns[row->key.wait_class], row->stats.total_ns);
+    add_to(&group->row.all_calls, row->stats.calls);
+    if (!filter_has_class(query->classes, row->key.wait_class))
+        return;
+    struct stats stats = row->stats;
+    if (query->untimed)
+        stats.histogram = (struct histogram){0};
+    stats_merge(&group->row.stats, &stats);
+    if (query->kind == SPAN_SYSCALL)
+        group->row.resolution_ns = MAX(group->row.resolution_ns, process->resolution_ns);
+}
+
+static enum row_kind source_for(const struct query *query)
+{
+    static const enum row_kind kinds[] = {
+        [SPAN_REPLY] = ROW_REPLY, [SPAN_FAULT] = ROW_FAULT, [SPAN_WAKEUP] = ROW_WAKEUP};
+    if (query->kind != SPAN_SYSCALL)
+        return kinds[query->kind];
+    if ((query->keys & KEY_THREAD) || query->scope.thread || query->scope.tid)
+        return ROW_THREAD;
+    return (query->keys & KEY_TARGET) || query->scope.target ? ROW_TARGET : ROW_SYSCALL;
+}
+
+static int64_t sort_value(const struct table_row *row, enum sort_key key)
+{
+    static const char *const figures[] = {
+        [SORT_TIME] = "total_ns", [SORT_CALLS] = "calls", [SORT_ERRORS] = "errors",
+        [SORT_P99] = "p99_ns",    [SORT_MAX] = "max_ns",  [SORT_CPU] = "cpu_ns",
+        [SORT_BYTES] = "bytes"};
+    return key == SORT_NAME ? 0 : figure_cell(row, figures[key]).number;
+}
+
+static int compare_groups(const void *left_entry, const void *right_entry, void *sort)
+{
+    const struct group *left = *(struct group *const *)left_entry;
+    const struct group *right = *(struct group *const *)right_entry;
+    int order = largest_first(left->sort_value, right->sort_value);
+    if (*(enum sort_key *)sort != SORT_NAME) {
+        order = order ?: largest_first(left->row.stats.total_ns, right->row.stats.total_ns);
+        order = order ?: largest_first(left->row.all_calls, right->row.all_calls);
+    }
+    return order ?: compare_scopes(&left->row.scope, &right->row.scope);
+}
+
+void table_row_add(struct table_row *into, const struct table_row *from)
+{
+    stats_merge(&into->stats, &from->stats);
+    add_to(&into->all_calls, from->all_calls);
+    for (int i = 0; i < WAIT_CLASS_COUNT; i++)
+        add_to(&into->class_ns[i], from->class_ns[i]);
+    into->resolution_ns = MAX(into->resolution_ns, from->resolution_ns);
+}
+
+static bool is_mostly_unclear_futex(const struct table_row *row)
+{
+    return row->class_ns[WAIT_UNCLEAR] > row->stats.total_ns / 2 && is_futex(row->scope.operation);
+}
+
+/* A pool of threads can wait many times longer than the trace, and would bury the work. So unclear
+ * futex waits are the last rows that are shown, unless there is next to nothing else. */
+static void demote_unclear_futexes(struct gathering *gathering, int64_t duration_ns)
+{
+    enum { USUALLY_SHOWN = 10, NEXT_TO_NOTHING = 100 };
+    struct group **groups = gathering->groups.items;
+    size_t end = MIN(gathering->groups.count, gathering->query->top ?: USUALLY_SHOWN);
+    int64_t certain_ns = 0;
+    for (size_t i = 0; i < gathering->groups.count; i++)
+        add_to(&certain_ns,
+               is_mostly_unclear_futex(&groups[i]->row) ? 0 : groups[i]->row.stats.total_ns);
+    for (size_t at = end; at-- > 0;) {
+        struct group *group = groups[at];
+        if (!is_mostly_unclear_futex(&group->row) ||
+            certain_ns < MIN(group->row.stats.total_ns, duration_ns) / NEXT_TO_NOTHING)
+            continue;
+        memmove(groups + at, groups + at + 1, (--end - at) * sizeof(struct group *));
+        groups[end] = group;
+    }
+}
+
+group_list group_rows(const struct profile *profile, const struct query *query)
+{
+    struct gathering gathering = {.query = query};
+    gathering.index = allocated(hash_initialize(0, NULL, hash_group, same_group, NULL));
+    visit_rows(profile, source_for(query), &query->scope, CLASSES_ALL, gather, &gathering);
+    hash_free(gathering.index);
+    size_t kept = 0;
+    ARRAY_FOREACH (entry, &gathering.groups) {
+        struct group *group = *entry;
+        if (!lists_the_idle(query))
+            group->row.all_calls = group->row.stats.calls;
+        group->sort_value = sort_value(&group->row, query->sort);
+        if (lists_the_idle(query) || group->row.stats.calls || group->row.stats.partial)
+            gathering.groups.items[kept++] = group;
+        else
+            free(group);
+    }
+    gathering.groups.count = kept;
+    enum sort_key sort = query->sort;
+    if (kept)
+        qsort_r(gathering.groups.items, kept, sizeof(struct group *), compare_groups, &sort);
+    if (sort == SORT_TIME && query->classes == CLASSES_RANKED && (query->keys & KEY_OPERATION))
+        demote_unclear_futexes(&gathering, profile->duration_ns);
+    return gathering.groups;
+}
