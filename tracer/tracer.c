@@ -72,11 +72,12 @@ static void note_command(struct engine *engine, int wait_status)
     tell_news(tracer);
 }
 
-static void answer(struct tracer *tracer)
+/* A newer request, made after this one was given up on, stays. */
+static void answer(struct tracer *tracer, enum request request)
 {
     pthread_mutex_lock(&tracer->lock);
     tracer->started = true;
-    tracer->request = REQUEST_NONE;
+    atomic_compare_exchange_strong(&tracer->request, &request, REQUEST_NONE);
     tracer->status.filtered = tracer->engine.filtered;
     pthread_cond_broadcast(&tracer->answered);
     pthread_mutex_unlock(&tracer->lock);
@@ -98,7 +99,7 @@ static void answer_routine_request(struct tracer *tracer)
     } else {
         return;
     }
-    answer(tracer);
+    answer(tracer, request);
 }
 
 static void trace_until_told(struct tracer *tracer)
@@ -120,7 +121,7 @@ static void relay_until_all_end(struct tracer *tracer)
     struct engine *engine = &tracer->engine;
     engine_drain(engine);
     tracer->survivors = hash_get_n_entries(engine->processes);
-    answer(tracer);
+    answer(tracer, REQUEST_FINISH);
     while (engine->waiter.has_children) {
         engine_serve(engine, NEVER);
         size_t left = hash_get_n_entries(engine->processes);
@@ -147,7 +148,7 @@ static void *run_engine(void *argument)
                         ? launcher_start(&tracer->launcher, engine, &tracer->exit_status)
                         : attach(engine);
     bool failed = tracer->error;
-    answer(tracer);
+    answer(tracer, REQUEST_NONE);
     if (failed)
         return NULL;
     trace_until_told(tracer);
