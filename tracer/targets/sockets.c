@@ -1,14 +1,11 @@
 #include "tracer/targets/sockets.h"
 
-#include "tracer/proc/proc.h"
+#include "tracer/proc/borrow.h"
 
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
 #include <linux/unix_diag.h>
-#include <string.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 struct socket_facts socket_facts_of_type(int family, int type)
 {
@@ -23,25 +20,6 @@ struct socket_facts socket_facts_of_type(int family, int type)
     return facts;
 }
 
-static bool same_cgroup(const char *ours, const char *theirs, const char *controller)
-{
-    ours = strstr(ours, controller);
-    theirs = strstr(theirs, controller);
-    return !ours || (theirs && strncmp(ours, theirs, strcspn(ours, "\n") + 1) == 0);
-}
-
-/* A socket takes on the traffic class and priority of whoever receives a copy of it. */
-static bool same_traffic_class(pid_t tid)
-{
-    static char *ours;
-    if (!ours)
-        ours = read_whole_file("/proc/self/cgroup") ?: copy_text("");
-    if (!strstr(ours, "net_cls") && !strstr(ours, "net_prio"))
-        return true;
-    AUTO_FREE char *theirs = proc_read(tid, "cgroup");
-    return theirs && same_cgroup(ours, theirs, "net_cls") && same_cgroup(ours, theirs, "net_prio");
-}
-
 static int socket_option(int socket, int option)
 {
     int value = 0;
@@ -52,10 +30,8 @@ static int socket_option(int socket, int option)
 bool borrow_socket(const struct look *look, int descriptor, uint64_t inode,
                    struct socket_facts *facts)
 {
-    if (!look->may_borrow || !same_traffic_class(look->tid))
-        return false;
-    AUTO_CLOSE int process = (int)syscall(SYS_pidfd_open, look->pid, 0);
-    AUTO_CLOSE int copy = process < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, process, descriptor, 0);
+    AUTO_CLOSE int copy =
+        look->may_borrow ? borrow_descriptor(look->pid, look->tid, descriptor) : -1;
     struct stat status;
     if (copy < 0 || fstat(copy, &status) != 0 || status.st_ino != inode)
         return false;
