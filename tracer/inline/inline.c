@@ -150,14 +150,16 @@ static int64_t tick(void *self, int64_t now)
 {
     struct inliner *inliner = self;
     struct subject *subject;
-    size_t records = 0;
+    size_t most = 0;
     inliner->ticking = false;
     LIST_FOREACH (subject, &inliner->subjects, all) {
-        if (subject->probing)
-            records += reader_drain(subject->reader);
+        size_t count = subject->probing ? reader_advance(subject->reader) : 0;
+        most = MAX(most, count);
         inliner->ticking |= subject->probing;
     }
-    return !inliner->ticking ? NEVER : now + (records ? BUSY_REST_NS : IDLE_REST_NS);
+    if (!inliner->ticking)
+        return NEVER;
+    return now + (most >= READER_BATCH ? 0 : most > 0 ? BUSY_REST_NS : IDLE_REST_NS);
 }
 
 static void flush(void *self)

@@ -27,7 +27,7 @@ struct timeline {
 struct reader {
     struct reading *reading;
     struct process *process;
-    struct ring *ring; /* NULL once stopped */
+    struct ring *ring;
     Hash_table *timelines;
     struct timeline *latest;
     struct closes closes;
@@ -77,8 +77,7 @@ static bool was_rebound(void *context, int descriptor)
 {
     const struct look_back *look = context;
     struct reader *reader = look->reader;
-    return !reader->ring ||
-           closed_since(&reader->closes, reader->ring, descriptor, look->pending->position) ||
+    return closed_since(&reader->closes, reader->ring, descriptor, look->pending->position) ||
            ring_drops(reader->ring) != look->pending->entry.drops;
 }
 
@@ -210,17 +209,30 @@ static void report_lost(struct reader *reader)
     reader->lost = 0;
 }
 
-size_t reader_drain(struct reader *reader)
+static size_t read_records(struct reader *reader, size_t most)
 {
-    if (!reader->ring)
-        return 0;
-    if (!ring_is_empty(reader->ring))
+    if (ring_backlog(reader->ring) > 0)
         tick_scale_refresh(&reader->reading->scale);
-    size_t count = ring_drain(reader->ring, read_record, reader);
+    size_t count = ring_drain(reader->ring, most, read_record, reader);
     note_drops(reader, ring_drops(reader->ring));
     reader->lost += ring_take_lost(reader->ring);
     report_lost(reader);
     return count;
+}
+
+size_t reader_advance(struct reader *reader)
+{
+    return read_records(reader, READER_BATCH);
+}
+
+bool reader_is_behind(const struct reader *reader)
+{
+    return ring_backlog(reader->ring) > READER_BATCH;
+}
+
+void reader_drain(struct reader *reader)
+{
+    read_records(reader, CELL_COUNT);
 }
 
 /* For what ends now, and not at a record's time. */
@@ -241,12 +253,9 @@ struct reader *reader_new(struct reading *reading, struct process *process, stru
     return reader;
 }
 
-void reader_stop(struct reader *reader)
+void reader_silence(struct reader *reader)
 {
-    reader_drain(reader);
-    if (reader->ring)
-        ring_close(&reader->reading->rings, reader->ring);
-    reader->ring = NULL;
+    ring_silence(reader->ring);
 }
 
 void reader_free(struct reader *reader)
@@ -254,7 +263,7 @@ void reader_free(struct reader *reader)
     struct thread *thread;
     LIST_FOREACH (thread, &reader->process->threads, siblings)
         reader_unbind(reader, thread);
-    reader_stop(reader);
+    ring_close(&reader->reading->rings, reader->ring);
     hash_free(reader->timelines);
     free(reader);
 }
@@ -279,7 +288,7 @@ bool reader_bind(struct reader *reader, struct thread *thread, uint64_t key)
     timeline->thread = thread;
     timeline->key = key;
     lookup_add(reader->timelines, timeline);
-    if (reader->ring && reader->process->thread_count > 1)
+    if (reader->process->thread_count > 1)
         ring_note_threads(reader->ring, &reader->reading->wanted);
     return true;
 }
@@ -307,13 +316,12 @@ bool reader_lend_key(struct reader *reader, struct thread *thread)
 void reader_make_up(struct reader *reader, struct thread *thread,
                     const struct evacuation *evacuation)
 {
-    if (evacuation->left_cell && reader->ring)
+    if (evacuation->left_cell)
         ring_void_cell(reader->ring, evacuation->cell);
     struct record entry = evacuation->entry;
     entry.ticks = catch_up(reader);
     entry.drops = reader->drops;
-    if (evacuation->owes_entry && timeline_of(thread) && reader->ring &&
-        ring_records(reader->ring, entry.number))
+    if (evacuation->owes_entry && timeline_of(thread) && ring_records(reader->ring, entry.number))
         enter(reader, timeline_of(thread), &entry);
 }
 

@@ -17,13 +17,19 @@ struct reader;
 
 /* Takes over RING. */
 struct reader *reader_new(struct reading *reading, struct process *process, struct ring *ring);
-/* Reads the last records and closes the ring. Calls that are under way stay so. */
-void reader_stop(struct reader *reader);
+/* Has the probes write and ring no more. */
+void reader_silence(struct reader *reader);
 /* Reports what is under way as cut off. */
 void reader_free(struct reader *reader);
 
-/* Returns how many records there were. Every function below starts with this. */
-size_t reader_drain(struct reader *reader);
+/* As many records as take a few milliseconds to read. */
+enum { READER_BATCH = 16384 };
+
+/* Reads a batch at most, and returns how many records that was. */
+size_t reader_advance(struct reader *reader);
+bool reader_is_behind(const struct reader *reader);
+/* Reads all that there is. Every function below starts with this. */
+void reader_drain(struct reader *reader);
 
 /* Records with KEY are THREAD's from now on. False if they are another thread's too. */
 bool reader_bind(struct reader *reader, struct thread *thread, uint64_t key);

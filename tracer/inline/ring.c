@@ -10,7 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { PRIVATE_SIZE = 4096, MOST_HOLES = 256, TAIL_STEP = 4096, REWIND_TRIES = 4 };
+enum { PRIVATE_SIZE = 4096, MOST_HOLES = 256, TAIL_STEP = 4096, REWIND_TRIES = 32 };
 #define MOST_LOST_AT_ONCE (UINT64_C(1) << 40)
 
 _Static_assert(sizeof(struct record) == 1 << CELL_SHIFT &&
@@ -120,9 +120,14 @@ struct ring *ring_open(struct rings *rings, int descriptor, const struct wanted_
     return ring;
 }
 
-void ring_close(struct rings *rings, struct ring *ring)
+void ring_silence(struct ring *ring)
 {
     *SHARED(ring, uint32_t, RING_READER) = 0;
+}
+
+void ring_close(struct rings *rings, struct ring *ring)
+{
+    ring_silence(ring);
     struct robust_list *before = &rings->list.list;
     while (before->next != &ring->link)
         before = before->next;
@@ -178,14 +183,14 @@ static uint64_t backlog(const struct ring *ring, uint64_t position)
     return count <= CELL_COUNT ? count : 0;
 }
 
-bool ring_is_empty(const struct ring *ring)
+size_t ring_backlog(const struct ring *ring)
 {
-    return ring->hole_count == 0 && backlog(ring, ring->next) == 0;
+    return ring->hole_count + backlog(ring, ring->next);
 }
 
-static size_t read_backlog(struct ring *ring, record_reader *read, void *context)
+static size_t read_backlog(struct ring *ring, size_t most, record_reader *read, void *context)
 {
-    uint64_t first = ring->next, end = first + backlog(ring, first);
+    uint64_t first = ring->next, count = backlog(ring, first), end = first + MIN(count, most);
     revisit_holes(ring, read, context);
     for (; ring->next != end; ring->next++) {
         struct record record;
@@ -212,7 +217,7 @@ static bool try_to_rewind(struct ring *ring)
     if (ring->next % CELL_COUNT < TAIL_STEP / 4)
         return true;
     uint64_t head = ring->next, start = roundup(head, CELL_COUNT);
-    if (!ring_is_empty(ring))
+    if (ring_backlog(ring) > 0)
         return false;
     *SHARED(ring, uint64_t, RING_TAIL) = start;
     if (atomic_compare_exchange_strong(SHARED(ring, uint64_t, RING_HEAD), &head, start))
@@ -221,17 +226,12 @@ static bool try_to_rewind(struct ring *ring)
     return ring->next == start;
 }
 
-size_t ring_drain(struct ring *ring, record_reader *read, void *context)
+size_t ring_drain(struct ring *ring, size_t most, record_reader *read, void *context)
 {
-    size_t count = 0, last = SIZE_MAX;
-    for (int tries = 0; tries < REWIND_TRIES && count < CELL_COUNT;) {
-        size_t batch = read_backlog(ring, read, context);
-        count += batch;
-        if (try_to_rewind(ring))
-            break;
-        tries += batch >= last; /* the reader has stopped gaining */
-        last = batch;
-    }
+    size_t count = read_backlog(ring, most, read, context);
+    for (int tries = 0; !try_to_rewind(ring) && tries < REWIND_TRIES && count < most &&
+                        ring_backlog(ring) < TAIL_STEP; tries++)
+        count += read_backlog(ring, most - count, read, context);
     return count;
 }
 

@@ -56,14 +56,15 @@ struct ring;
 struct ring *ring_open(struct rings *rings, int descriptor, const struct wanted_calls *wanted);
 void ring_note_threads(struct ring *ring, const struct wanted_calls *wanted);
 bool ring_records(const struct ring *ring, uint32_t number);
-/* Silences the probes for good and gives back the memory. */
+void ring_silence(struct ring *ring);
+/* Also silences the probes, and gives back the memory. */
 void ring_close(struct rings *rings, struct ring *ring);
 
 typedef void record_reader(void *context, const struct record *record, uint64_t position);
 
-bool ring_is_empty(const struct ring *ring);
-/* Reads what is there. One thread's records come in order. Returns how many were read. */
-size_t ring_drain(struct ring *ring, record_reader *read, void *context);
+size_t ring_backlog(const struct ring *ring);
+/* Reads what is there, up to MOST records. One thread's come in order. Returns how many. */
+size_t ring_drain(struct ring *ring, size_t most, record_reader *read, void *context);
 /* Shows records from POSITION on without using them up. Returns where to go on from. */
 uint64_t ring_look_ahead(const struct ring *ring, uint64_t position, record_reader *read,
                          void *context);

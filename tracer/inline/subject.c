@@ -254,7 +254,7 @@ static struct verdict put_probes_in(struct subject *subject, struct worksite *si
 void subject_silence(struct subject *subject)
 {
     if (subject->reader)
-        reader_stop(subject->reader);
+        reader_silence(subject->reader);
     if (!subject->probing)
         return;
     if (subject->is_leaving) {
@@ -272,13 +272,13 @@ void subject_silence(struct subject *subject)
  */
 static struct verdict take_probes_out(struct subject *subject, struct worksite *site)
 {
-    if (subject->reader)
-        reader_stop(subject->reader);
     struct verdict verdict = remove_patches(site);
+    /* At the end, a backlog can be read once the process runs again. */
+    bool settles = subject->probing && !(subject->is_leaving && reader_is_behind(subject->reader));
     struct thread *thread;
     struct whereabouts where;
     LIST_FOREACH (thread, &subject->process->threads, siblings)
-        if (subject->probing && locate_thread(thread->identity.tid, &where))
+        if (settles && locate_thread(thread->identity.tid, &where))
             reader_settle(subject->reader, thread, &where,
                           patching_stage(&subject->patching, where.address),
                           subject->aim == AIM_STOPS);
