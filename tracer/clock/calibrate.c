@@ -13,6 +13,8 @@
 enum { WARM_UP_LAPS = 4, MIN_LAPS = 5, MAX_LAPS = 31, NULL_CALLS = 32 };
 #define TIME_ALLOWED_NS (1500 * NS_PER_US)
 #define SHORT_COMMAND_NS (20 * NS_PER_MS)
+/* More than this is the load of the moment, and must not be taken off later calls. */
+#define LONGEST_EMPTY_LAP_NS (100 * NS_PER_US)
 #define SPIN_NS (60 * NS_PER_US)
 
 static int64_t time_null_call(void)
@@ -102,7 +104,7 @@ static void calibrate_clock(struct clocks *clocks, enum clock_kind kind)
     if (lap_ns <= 0)
         return;
     clocks->available[kind] = true;
-    clocks->empty_lap_ns[kind] = MAX(lap_ns - clocks->null_call_ns, 0);
+    clocks->empty_lap_ns[kind] = MAX(MIN(lap_ns, LONGEST_EMPTY_LAP_NS) - clocks->null_call_ns, 0);
     clocks->shortest_laps_ns[kind] = clocks->empty_lap_ns[kind];
 }
 

@@ -137,14 +137,15 @@ static bool lap_by_schedstat(struct clocks *clocks, struct stopwatch *watch, int
     int64_t empty_ns = empty_lap_ns(clocks, CLOCK_KIND_SCHEDSTAT, cpu_ns);
     cpu_ns = MAX(cpu_ns - empty_ns, clocks->null_call_ns);
     int64_t length_ns = cpu_ns;
-    int64_t wait_ns = after->cpu_wait_ns - before.cpu_wait_ns;
+    int64_t wait_ns = after->cpu_wait_ns - before.cpu_wait_ns,
+            wall_ns = seen_ns - watch->resumed_ns;
+    int64_t empty_wall_ns = empty_lap_ns(clocks, CLOCK_KIND_STOPS, wall_ns);
     if (slices <= 1) {
         clocks->resume_wait_ns += (wait_ns - clocks->resume_wait_ns) / 16;
     } else {
         /* Of the waits for a CPU, the one that followed our resume is ours. */
         int64_t our_wait_ns = MIN(wait_ns, clocks->resume_wait_ns);
-        int64_t ours_ns = MAX(our_wait_ns + empty_ns, clocks->empty_lap_ns[CLOCK_KIND_STOPS]);
-        length_ns = MAX(seen_ns - watch->resumed_ns - ours_ns, cpu_ns);
+        length_ns = MAX(wall_ns - MAX(our_wait_ns + empty_ns, empty_wall_ns), cpu_ns);
     }
     *lap = lap_ending(clocks, seen_ns, length_ns);
     lap->cpu_ns = cpu_ns;
