@@ -5,6 +5,10 @@
 
 CALLS=${CALLS:-100000}
 
+# Some builds of strace cannot unwind.
+"$STRACE" -k -o /dev/null true 2>/dev/null || STRACE=/usr/bin/strace
+"$STRACE" -k -o /dev/null true
+
 # Prints microseconds a call. strace takes as long over each, and gets fewer to save minutes.
 measure() {
     local calls=$CALLS tool
@@ -16,7 +20,7 @@ measure() {
     jq -n "$(seconds "${tool[@]}" "$FIXTURES/callers" deep 20 "$calls") / $calls * 1e6"
 }
 
-echo "Stacks: $CALLS calls from 20 frames deep"
+echo "Stacks: $CALLS calls from 20 frames deep, beside $("$STRACE" -V | sed -n 1p)"
 interleave measure plain stacks strace
 result 'a call with -k' "${median[stacks]}" us
 result '-k against no stacks' "${median[stacks]} / ${median[plain]}" 'x the time'
