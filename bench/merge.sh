@@ -10,7 +10,8 @@ ROUNDS=$((ROUNDS < 3 ? ROUNDS : 3))
 start_postgres
 start_load postgres
 "$LATTRACE" -q -f -p "$postgres_pid" --for 2 -o run.json
-end_owned
+{ end_owned && wait; } 2>/dev/null
+owned=()
 
 loads=()
 for ((i = 0; i < 1000; i++)); do
@@ -20,7 +21,7 @@ done
 
 measure() {
     case $1 in
-    jq) seconds jq .host db*.json ;;
+    jq) seconds jq .host db*0.json ;;
     overview) seconds "$LATTRACE" "${loads[@]}" ;;
     *) seconds "$LATTRACE" "${loads[@]}" --by "$1" ;;
     esac
@@ -33,4 +34,4 @@ echo "1,000 saved runs of PostgreSQL, $(($(wc -c <run.json) / 1024)) KiB each"
 interleave measure overview host jq
 result 'merged into the overview' "${median[overview]}" s '< 5'
 result 'merged --by host' "${median[host]}" s '< 5'
-result 'against jq reading them' "${median[jq]} / ${median[overview]}" 'x faster'
+result 'against jq reading them (timed on a tenth)' "10 * ${median[jq]} / ${median[overview]}" 'x faster'

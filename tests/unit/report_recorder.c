@@ -118,6 +118,13 @@ static void paths_match_in_any_spelling(void **state UNUSED)
         AUTO_PROFILE struct profile *profile = script_end(&script);
         assert_int_equal(FIGURE(profile, "total_ns", 0), 7);
     }
+    struct script script =
+        script_start((struct recorder_options){.paths = &(const char *){"link/"}, .path_count = 1});
+    AUTO_FREE char *beside = format_text("%s/really", root);
+    SPAN(&script, "write", 1, .target = file);
+    SPAN(&script, "write", 2, .target = beside);
+    AUTO_PROFILE struct profile *under = script_end(&script);
+    assert_int_equal(FIGURE(under, "total_ns", 0), 1);
     assert_int_equal(unlink("link") | rmdir("real") | chdir(home) | rmdir(root), 0);
 }
 
