@@ -28,8 +28,10 @@ AC_DEFUN([LATTRACE_OPTIONAL], [
 ])
 LATTRACE_OPTIONAL([libdw], [LIBDW], [function names in stacks],
   [PKG_CHECK_MODULES([LIBDW], [libdw], [have_libdw=yes], [:])])
+dnl libiberty has its own obstack, which does not match glibc's header. So glibc comes first.
 LATTRACE_OPTIONAL([libiberty], [LIBIBERTY], [C++ and Rust demangling],
-  [AC_CHECK_LIB([iberty], [cplus_demangle], [have_libiberty=yes LIBIBERTY_LIBS=-liberty])])
+  [AC_CHECK_LIB([iberty], [cplus_demangle],
+    [have_libiberty=yes LIBIBERTY_LIBS='-lc -liberty'])])
 LATTRACE_OPTIONAL([ncurses], [NCURSES], [--live],
   [PKG_CHECK_MODULES([NCURSES], [ncursesw], [have_ncurses=yes], [:])])
 LATTRACE_OPTIONAL([zydis], [ZYDIS], [--inline],
