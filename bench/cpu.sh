@@ -6,11 +6,14 @@
 BURNER=$FIXTURES/burner
 PROFILE=("$LATTRACE" -q -f --cpu -o cpu.folded)
 declare -A SUFFIX=([usual]="" [ptrace]=", ptrace alone")
+# The filter that refuses perf events has a cost of its own.
+declare -A BASELINE=([usual]=plain [ptrace]=filtered)
 
 measure() {
     case $1 in
     plain) "${workload[@]}" ;;
     usual) "${PROFILE[@]}" "${workload[@]}" ;;
+    filtered) "$FIXTURES/without" perf "${workload[@]}" ;;
     ptrace) "$FIXTURES/without" perf "${PROFILE[@]}" "${workload[@]}" ;;
     esac | cut -d' ' -f1
 }
@@ -18,10 +21,10 @@ measure() {
 cost() { # LABEL COMMAND...
     local variant
     workload=("${@:2}")
-    interleave measure plain usual ptrace
+    interleave measure plain usual filtered ptrace
     for variant in usual ptrace; do
-        result "$1${SUFFIX[$variant]}" "100 * (${median[$variant]} / ${median[plain]} - 1)" \
-            '% slower' '< 3'
+        result "$1${SUFFIX[$variant]}" \
+            "100 * (${median[$variant]} / ${median[${BASELINE[$variant]}]} - 1)" '% slower' '< 3'
     done
 }
 

@@ -15,7 +15,7 @@ measure() {
     case $1 in
     plain) tool=("$LATTRACE" -q -o report.txt) ;;
     stacks) tool=("$LATTRACE" -q -k -o report.txt) ;;
-    strace) tool=("$STRACE" -k -o /dev/null) calls=$((CALLS / 10)) ;;
+    strace) tool=("$STRACE" -k -o /dev/null) calls=$((CALLS / 25)) ;;
     esac
     jq -n "$(seconds "${tool[@]}" "$FIXTURES/callers" deep 20 "$calls") / $calls * 1e6"
 }
