@@ -17,7 +17,7 @@ static: all
 
 lattrace-static: lattrace$(EXEEXT) $(STATIC_ARCHIVES)
 	$(AM_V_CCLD)$(LINK) -static -s $(lattrace_OBJECTS) liblattrace.a gnulib/libgnu.a \
-	    $(STATIC_ARCHIVES) $(LIBIBERTY_LIBS) $$($(PKG_CONFIG) --static --libs $(STATIC_MODULES)) -lm
+	    $(STATIC_ARCHIVES) $$($(PKG_CONFIG) --static --libs $(STATIC_MODULES)) -lm $(LIBIBERTY_LIBS)
 
 build/libZydis.a:
 	$(AM_V_GEN)$(MKDIR_P) build && CC='$(CC)' $(srcdir)/packaging/make-libzydis $@ || { \
