@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-enum { LOG_PAGES = 64 }; /* 4,096 switches */
+enum { SWITCH_PAGES = 64, NAME_PAGES = 16 }; /* some 4,000 switches and 400 processes a CPU */
 
 union record {
     struct perf_event_header header;
@@ -28,8 +28,12 @@ union record {
     } birth;
 };
 
+typedef ARRAY_OF(struct perf_ring) ring_list; /* by CPU; an offline one's is closed */
+
+/* Names are asked for later, by when a storm of switches would have overwritten them. */
 struct switch_log {
-    ARRAY_OF(struct perf_ring) cpus; /* an offline one's is closed */
+    ring_list switches;
+    ring_list names;
 };
 
 /* Goes from a ring's newest record to its oldest. The kernel writes downwards from 0. */
@@ -57,40 +61,47 @@ static bool step_back(struct cursor *cursor, union record *record)
     return true;
 }
 
+static bool open_rings(ring_list *rings, struct perf_event_attr attributes, size_t pages)
+{
+    attributes.config = PERF_COUNT_SW_DUMMY;
+    attributes.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
+    attributes.sample_id_all = 1;
+    attributes.write_backward = 1;
+    for (int cpu = 0, count = (int)sysconf(_SC_NPROCESSORS_CONF); cpu < count; cpu++) {
+        struct perf_ring ring;
+        int descriptor = perf_open_software(&attributes, -1, cpu);
+        if (!perf_ring_map_overwriting(&ring, descriptor, pages) && errno != ENODEV)
+            return false;
+        ARRAY_PUSH(rings, ring);
+    }
+    return true;
+}
+
+static void close_rings(ring_list *rings)
+{
+    ARRAY_FOREACH (ring, rings)
+        perf_ring_close(ring);
+    free(rings->items);
+}
+
 struct switch_log *switch_log_open(void)
 {
     struct switch_log *log = NEW(struct switch_log);
-    for (int cpu = 0, count = (int)sysconf(_SC_NPROCESSORS_CONF); cpu < count; cpu++) {
-        struct perf_event_attr attributes = {
-            .config = PERF_COUNT_SW_DUMMY,
-            .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
-            .sample_id_all = 1,
-            .context_switch = 1,
-            .comm = 1,
-            .task = 1,
-            .write_backward = 1,
-        };
-        struct perf_ring ring;
-        if (!perf_ring_map_overwriting(&ring, perf_open_software(&attributes, -1, cpu),
-                                       LOG_PAGES) &&
-            errno != ENODEV) {
-            int error = errno;
-            switch_log_close(log);
-            errno = error;
-            return NULL;
-        }
-        ARRAY_PUSH(&log->cpus, ring);
-    }
-    return log;
+    if (open_rings(&log->switches, (struct perf_event_attr){.context_switch = 1}, SWITCH_PAGES) &&
+        open_rings(&log->names, (struct perf_event_attr){.comm = 1, .task = 1}, NAME_PAGES))
+        return log;
+    int error = errno;
+    switch_log_close(log);
+    errno = error;
+    return NULL;
 }
 
 void switch_log_close(struct switch_log *log)
 {
     if (!log)
         return;
-    ARRAY_FOREACH (ring, &log->cpus)
-        perf_ring_close(ring);
-    free(log->cpus.items);
+    close_rings(&log->switches);
+    close_rings(&log->names);
     free(log);
 }
 
@@ -122,9 +133,9 @@ void sort_longest_first(cpu_shares *shares)
 cpu_shares switch_log_who_ran(const struct switch_log *log, int cpu, int64_t from_ns, int64_t to_ns)
 {
     cpu_shares shares = {0};
-    if (cpu < 0 || (size_t)cpu >= log->cpus.count)
+    if (cpu < 0 || (size_t)cpu >= log->switches.count)
         return shares;
-    struct cursor cursor = {&log->cpus.items[cpu], newest(&log->cpus.items[cpu])};
+    struct cursor cursor = {&log->switches.items[cpu], newest(&log->switches.items[cpu])};
     struct cpu_share earlier = {.tid = -1};
     union record record;
     while (to_ns > from_ns && step_back(&cursor, &record)) {
@@ -151,7 +162,7 @@ bool switch_log_recall(const struct switch_log *log, pid_t tid, char name[TASK_N
 {
     int64_t named_ns = 0;
     pid_t parent = 0;
-    ARRAY_FOREACH (ring, &log->cpus) {
+    ARRAY_FOREACH (ring, &log->names) {
         struct cursor cursor = {ring, newest(ring)};
         union record record;
         while (step_back(&cursor, &record)) {
