@@ -1,6 +1,7 @@
 /* The kernel decides on a restart after the tracer has looked, from rax and orig_rax. */
 #include "tracer/ptrace/arch.h"
 
+#include <errno.h>
 #include <linux/audit.h>
 #include <stddef.h>
 #include <sys/ptrace.h>
@@ -47,6 +48,7 @@ bool arch_read_call(pid_t tid, struct call_registers *call)
             .result = (int64_t)r.rax,
         };
     call->number = (int32_t)r.orig_rax;
+    call->has_returned = call->result != -ENOSYS;
     call->instruction_pointer = r.rip;
     call->stack_pointer = r.rsp;
     return true;

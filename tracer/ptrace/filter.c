@@ -172,9 +172,11 @@ void guard_filter(struct tracee *tracee)
     }
 }
 
-void refuse_foreign_trace(pid_t tid)
+bool refuse_foreign_trace(pid_t tid)
 {
     unsigned long mark;
-    if (ptrace(PTRACE_GETEVENTMSG, tid, 0, &mark) == 0 && mark != OUR_MARK)
+    bool foreign = ptrace(PTRACE_GETEVENTMSG, tid, 0, &mark) == 0 && mark != OUR_MARK;
+    if (foreign)
         arch_replace_call(tid, -1);
+    return foreign;
 }

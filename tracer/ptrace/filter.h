@@ -14,4 +14,4 @@ void inherit_clone_edit(const struct tracee *creator, struct tracee *child, bool
 void restore_clone_arguments(struct tracee *tracee);
 
 /* At a seccomp stop. One that the target's own filter asked for fails, as it would untraced. */
-void refuse_foreign_trace(pid_t tid);
+bool refuse_foreign_trace(pid_t tid);

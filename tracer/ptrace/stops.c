@@ -113,6 +113,11 @@ static void on_syscall(struct tracee *tracee, const struct stop *stop, bool was_
     finished.count = 0;
     if (read_syscall_stop(tracee, &registers)) {
         end_lap(tracee, stop);
+        /* Before Linux 4.8, a call that the target's own filter refuses has no entry stop. */
+        if (!tracee->in_kernel && registers.has_returned) {
+            tracee->in_kernel = true;
+            enter_call(tracee, &registers);
+        }
         tracee->in_kernel = !tracee->in_kernel;
         if (!tracee->in_kernel)
             leave_call(tracee, &registers, &finished);
@@ -134,9 +139,8 @@ static void on_seccomp(struct tracee *tracee, const struct stop *stop)
     }
     if (read_syscall_stop(tracee, &registers)) {
         end_lap(tracee, stop);
-        if (process_of(tracee)->has_own_filter)
-            refuse_foreign_trace(tid_of(tracee));
-        if (engine->seccomp_precedes_entry) {
+        bool refused = process_of(tracee)->has_own_filter && refuse_foreign_trace(tid_of(tracee));
+        if (engine->seccomp_precedes_entry && !refused) {
             resume_as(tracee, RUN_STEPPING, 0);
             return;
         }
