@@ -7,11 +7,12 @@
 
 LOAD_SECONDS=${LOAD_SECONDS:-3}
 
-# The usual histogram of latency by call.
+# The usual histogram of latency by call. It needs tracefs, which gets a mount that only it sees.
 start_bpftrace() {
     rm -f tracer.out
     # shellcheck disable=SC2016
-    bpftrace -e 'BEGIN { printf("ready\n") }
+    unshare --mount sh -c 'mount -t tracefs tracefs /sys/kernel/tracing; exec "$@"' sh \
+        bpftrace -e 'BEGIN { printf("ready\n") }
         tracepoint:raw_syscalls:sys_enter /pid == $1/ { @start[tid] = nsecs }
         tracepoint:raw_syscalls:sys_exit /@start[tid]/ {
             @ns[args->id] = hist(nsecs - @start[tid]); delete(@start[tid]) }' "$target" \

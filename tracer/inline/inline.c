@@ -2,6 +2,7 @@
 #include "tracer/inline/subject.h"
 
 #include "base/clock.h"
+#include "tracer/proc/family.h"
 
 #include <errno.h>
 #include <sys/wait.h>
@@ -23,6 +24,18 @@ static const char *find_host_obstacle(void)
     return machine_ticks_are_steady() ? NULL : "this host has no steady cycle counter";
 }
 
+/* Once it is seized, a thread that forks or gets a signal would wait for the analysis. */
+static void analyse_in_advance(struct inliner *inliner, const struct trace_options *options)
+{
+    pid_list pids = {0};
+    free(find_named_processes(options, &pids));
+    ARRAY_FOREACH (pid, &pids) {
+        struct survey survey = survey_process(inliner->catalog, *pid, true);
+        survey_free(&survey);
+    }
+    free(pids.items);
+}
+
 /* Any attach takes out what a lattrace that was killed has left, so this is open for those too. */
 static void *open_inliner(const struct trace_context *context, char **error UNUSED)
 {
@@ -35,6 +48,8 @@ static void *open_inliner(const struct trace_context *context, char **error UNUS
     if (options->in_process) {
         inliner->reading.wanted = wanted_calls_of(options->calls);
         inliner->obstacle = find_host_obstacle();
+        if (!options->command && !inliner->obstacle)
+            analyse_in_advance(inliner, options);
     }
     return inliner;
 }

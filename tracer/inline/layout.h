@@ -7,10 +7,13 @@
 #define RING_TAIL 8           /* u64: the oldest cell that has not been read */
 #define RING_HEAD 128         /* u64: the next cell to be reserved */
 #define RING_DROPS 256        /* u32: records of any kind that found no room */
-#define RING_LOST_ENTRIES 264 /* u64 */
+#define RING_LOST_ENTRIES 264 /* u64: of selected calls */
 #define RING_WANTED 1024      /* u8 for each call number, and one for all that are higher */
 #define RING_ALWAYS (RING_WANTED + CALL_NUMBERS + 1) /* u8: 1 */
 #define RING_CELLS 4096
+
+#define WANTED_SELECTED 1
+#define WANTED_UNSELECTED 2
 
 #define READER_ALIVE 0x3fffffff
 #define CALL_NUMBERS 1024

@@ -34,12 +34,14 @@ CLI_TESTS += tests/cli/inline.test
 BENCHMARKS += bench/inline.sh
 FIXTURES += tests/fixtures/probed tests/fixtures/stopwatch tests/fixtures/vigilant
 OTHER_FIXTURES += tests/fixtures/probed_static tests/fixtures/probed_library.so \
-	tests/fixtures/unpatchable.so
+	tests/fixtures/unpatchable.so tests/fixtures/fuse.so
+UNIT_TESTS += tests/unit/inline_plan tests/unit/inline_ring
 else
 liblattrace_a_SOURCES += tracer/inline/unsupported.c
 endif
 
-EXTRA_DIST += tests/fixtures/probed_library.c
+dist_doc_DATA += docs/inline.md
+EXTRA_DIST += tests/fixtures/fuse.c tests/fixtures/probed_library.c
 
 tests/fixtures/probed tests/fixtures/vigilant: FIXTURE_LIBS = -ldl
 tests/fixtures/vigilant: FIXTURE_FLAGS = -fexceptions
@@ -48,3 +50,5 @@ tests/fixtures/probed_static: tests/fixtures/probed.c tests/fixtures/fixture.h
 tests/fixtures/unpatchable.so: FIXTURE_FLAGS = -DUNPATCHABLE
 tests/fixtures/probed_library.so tests/fixtures/unpatchable.so: tests/fixtures/probed_library.c
 	$(AM_V_CCLD)$(MKDIR_P) $(@D) && $(FIXTURE_CC) -shared -fPIC -o $@ $<
+tests/fixtures/fuse.so: tests/fixtures/fuse.c
+	$(AM_V_CCLD)$(MKDIR_P) $(@D) && $(FIXTURE_CC) -shared -fPIC -o $@ $< -ldl

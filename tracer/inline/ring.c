@@ -46,8 +46,10 @@ static enum interest interest_of(const struct selection *selection, const struct
 {
     if (call->traits & (TRAIT_NEVER_RETURNS | TRAIT_RESTORES_REGISTERS))
         return INTEREST_NONE;
-    if (selection_has(selection, call) || changes_labels(call->id))
-        return INTEREST_ALWAYS;
+    if (selection_has(selection, call))
+        return INTEREST_SELECTED;
+    if (changes_labels(call->id))
+        return INTEREST_LABELS;
     return can_fail_with_false_eintr(call) ? INTEREST_IF_THREADED : INTEREST_NONE;
 }
 
@@ -57,7 +59,7 @@ struct wanted_calls wanted_calls_of(const struct selection *selection)
     for (long number = 0; number < CALL_NUMBERS; number++)
         wanted.interest[number] = interest_of(selection, syscall_by_number(machine_abi, number));
     wanted.interest[CALL_NUMBERS] =
-        selection_has_unnamed(selection) ? INTEREST_ALWAYS : INTEREST_NONE;
+        selection_has_unnamed(selection) ? INTEREST_SELECTED : INTEREST_NONE;
     return wanted;
 }
 
@@ -65,8 +67,8 @@ static void ask_for(struct ring *ring, const struct wanted_calls *wanted, enum i
 {
     for (int number = 0; number <= CALL_NUMBERS; number++)
         if (wanted->interest[number] == interest)
-            atomic_store_explicit(SHARED(ring, uint8_t, RING_WANTED + number), 1,
-                                  memory_order_relaxed);
+            *SHARED(ring, uint8_t, RING_WANTED + number) =
+                interest == INTEREST_SELECTED ? WANTED_SELECTED : WANTED_UNSELECTED;
 }
 
 void ring_note_threads(struct ring *ring, const struct wanted_calls *wanted)
@@ -115,7 +117,8 @@ struct ring *ring_open(struct rings *rings, int descriptor, const struct wanted_
     }
     struct ring *ring = (struct ring *)memory;
     *SHARED(ring, uint8_t, RING_ALWAYS) = 1;
-    ask_for(ring, wanted, INTEREST_ALWAYS);
+    ask_for(ring, wanted, INTEREST_SELECTED);
+    ask_for(ring, wanted, INTEREST_LABELS);
     enlist(rings, ring);
     return ring;
 }
@@ -230,7 +233,8 @@ size_t ring_drain(struct ring *ring, size_t most, record_reader *read, void *con
 {
     size_t count = read_backlog(ring, most, read, context);
     for (int tries = 0; !try_to_rewind(ring) && tries < REWIND_TRIES && count < most &&
-                        ring_backlog(ring) < TAIL_STEP; tries++)
+                        ring_backlog(ring) < TAIL_STEP;
+         tries++)
         count += read_backlog(ring, most - count, read, context);
     return count;
 }

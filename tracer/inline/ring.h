@@ -23,7 +23,8 @@ struct record {
 
 enum interest {
     INTEREST_NONE,
-    INTEREST_ALWAYS,
+    INTEREST_SELECTED,
+    INTEREST_LABELS,
     /* A traced process is sent even the signals that it ignores. If one wakes a thread and another
      * takes it, the first fails with EINTR and makes no stop, so only a probe can notice. */
     INTEREST_IF_THREADED,

@@ -1,6 +1,7 @@
 /* Signals to a process that has stubs: the probes' bell, and the program's own. */
 #include "tracer/inline/subject.h"
 
+#include "base/clock.h"
 #include "tracer/proc/proc.h"
 
 static void heed_bell(struct subject *subject, struct thread *thread, const struct bell *bell)
@@ -68,6 +69,8 @@ bool subject_meet_signal(struct subject *subject, struct thread *thread, int sig
 {
     pid_t tid = thread->identity.tid;
     struct whereabouts where;
+    if (signal == SIGCONT && subject->aim == AIM_PROBES && !subject->probing)
+        engine_hold_later(subject->process, NS_PER_MS);
     if (patching_is_empty(&subject->patching) || !locate_thread(tid, &where))
         return false;
     const struct patched_object *inside = patching_find_stubs(&subject->patching, where.address);

@@ -118,6 +118,9 @@ bool stubs_apply(const struct stubs *stubs, int memory)
 
 bool stubs_revert(const struct stubs *stubs, int memory)
 {
+    /* The first is a long jump and goes last. A short one's bytes could be there by chance. */
+    if (stubs->patch_count == 0 || !holds(memory, stubs->patches, stubs->patches[0].patched))
+        return true;
     for (size_t i = stubs->patch_count; i-- > 0;) {
         const struct patch *patch = &stubs->patches[i];
         if (holds(memory, patch, patch->patched) && !put(memory, patch, patch->original))

@@ -301,8 +301,9 @@ static void mention_generated_code(struct subject *subject, const struct survey 
     if (!survey->generates_code || subject->inliner->mentioned_generated_code)
         return;
     subject->inliner->mentioned_generated_code = true;
-    emit_caveat(context_of(subject), subject->process,
-                "it generates code; --inline does not see system calls made directly from that");
+    emit_caveat(context_of(subject), NULL,
+                "%s generates code; --inline does not see system calls made directly from that",
+                subject->process->identity.name);
 }
 
 /* Returns whether the probes are now to be taken out. */
@@ -313,11 +314,11 @@ static bool work_toward_probes(struct subject *subject, struct worksite *site)
         mention_generated_code(subject, &site->survey);
         return false;
     }
-    /* Patched code must not run meanwhile with probes missing, or with its parent's ring. */
-    bool can_wait = !subject->probing;
+    /* Its code must not run meanwhile with probes missing, or with its parent's ring. */
     subject->is_untidy = true;
     note_reason(subject, verdict.reason);
-    if (!can_wait || !try_again(subject, verdict)) {
+    if (subject->probing ||
+        (verdict.outcome != VERDICT_WHEN_CONTINUED && !try_again(subject, verdict))) {
         subject->aim = AIM_STOPS;
         subject->attempts = 0;
     }

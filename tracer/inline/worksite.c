@@ -125,7 +125,7 @@ struct verdict begin_injection(struct worksite *site)
     struct thread *thread;
     LIST_FOREACH (thread, &site->process->threads, siblings)
         if (engine_is_group_stopped(thread))
-            return not_now("it is stopped");
+            return (struct verdict){VERDICT_WHEN_CONTINUED, "it is stopped"};
     LIST_FOREACH (site->injected, &site->process->threads, siblings) {
         site->injection =
             injection_begin(site->injected->identity.tid, site->memory, site->survey.caves.items);

@@ -6,7 +6,7 @@
 #include "tracer/observer.h"
 
 struct verdict {
-    enum { VERDICT_DONE, VERDICT_NOT_NOW, VERDICT_NEVER } outcome;
+    enum { VERDICT_DONE, VERDICT_NOT_NOW, VERDICT_WHEN_CONTINUED, VERDICT_NEVER } outcome;
     const char *reason; /* unless done */
 };
 

@@ -166,8 +166,7 @@ static void append_moved(struct generator *generator, const struct instruction *
     }
     add_inner_point(generator, instruction->address, PROBE_NONE);
     last_point(generator)->is_interior = instruction != generator->first;
-    generator->can_restart &=
-        instructions_can_repeat(generator->first, instruction - generator->first + 1);
+    generator->can_restart &= instruction->can_repeat;
 
     if (instruction->kind == INSTRUCTION_JUMP) {
         append_jump(generator, instruction->target);

@@ -36,6 +36,7 @@ struct instruction {
     bool is_padding;
     bool is_target;   /* control can arrive other than from the instruction before */
     bool is_entrance; /* and not only by direct branches in the listing */
+    bool can_repeat;  /* together with those before it in its window */
 };
 
 bool instruction_decode(const uint8_t *bytes, size_t size, uint64_t address,

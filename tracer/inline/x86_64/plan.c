@@ -67,8 +67,10 @@ static void add_window(struct planner *planner, struct instruction *first, size_
 {
     struct plan *plan = planner->plan;
     ARRAY_PUSH(&plan->windows, (struct window){plan->instructions.count, count, hop});
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        first[i].can_repeat = instructions_can_repeat(first, i + 1);
         ARRAY_PUSH(&plan->instructions, first[i]);
+    }
     claim_bytes(planner, first,
                 MAX(first->address + overwritten, instruction_end(first + count - 1)));
 }

@@ -56,7 +56,8 @@
 \name\()_end:
 .endm
 
-/* Leaves r11 at a new cell with its common fields filled, and keeps rdx. */
+/* Leaves r11 at a new cell with its common fields filled, and keeps rdx. For an entry, eax says
+ * how the call is wanted. */
 .macro reserve name, is_entry
 	mov	RING_HEAD(%r11), %rcx
 	sub	RING_TAIL(%r11), %rcx
@@ -64,7 +65,8 @@
 	jl	1f
 	lock incl RING_DROPS(%r11)
 .if \is_entry
-	lock incq RING_LOST_ENTRIES(%r11)
+	and	$WANTED_SELECTED, %eax
+	lock add %rax, RING_LOST_ENTRIES(%r11)
 .endif
 	jmp	\name\()_restoring
 1:	mov	$1, %ecx
@@ -95,8 +97,9 @@
 	mov	$CALL_NUMBERS, %eax
 	cmp	%eax, %edx
 	cmovb	%edx, %eax
-	cmpb	$0, RING_WANTED(%r11, %rax)
-	je	\name\()_restoring
+	movzbl	RING_WANTED(%r11, %rax), %eax
+	test	%eax, %eax
+	jz	\name\()_restoring
 	reserve	\name, 1
 	mov	%edx, CELL_NUMBER(%r11)
 	store	\first, CELL_VALUES
