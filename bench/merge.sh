@@ -7,10 +7,13 @@
 
 ROUNDS=$((ROUNDS < 3 ? ROUNDS : 3))
 
+exec {errors}>&2 2>/dev/null # the shell would announce each server that it ends
 start_postgres
 start_load postgres
 "$LATTRACE" -q -f -p "$postgres_pid" --for 2 -o run.json
-{ end_owned && wait; } 2>/dev/null
+end_owned
+wait
+exec 2>&"$errors"
 owned=()
 
 loads=()

@@ -50,15 +50,18 @@ static void read_errors(struct reader *reader, json_t *object, struct stats *sta
 
 static void read_histogram(struct reader *reader, json_t *object, struct histogram *histogram)
 {
-    json_t *buckets = read_member(reader, object, "histogram", JSON_ARRAY), *pair;
+    json_t *runs = read_member(reader, object, "histogram", JSON_ARRAY), *run;
     size_t at;
-    json_array_foreach (buckets, at, pair) {
-        int64_t low_ns = as_number(reader, json_array_get(pair, 0), "a histogram's duration");
-        int64_t count = as_count(reader, json_array_get(pair, 1), "a histogram's count");
+    json_array_foreach (runs, at, run) {
+        int64_t low_ns = as_number(reader, json_array_get(run, 0), "a histogram's duration");
         if (histogram_floor(low_ns) != low_ns)
             refuse(reader, "no histogram bucket begins at %" PRId64 " ns", low_ns);
-        if (count > 0)
-            histogram_add(histogram, low_ns, count);
+        for (size_t i = 1, size = json_array_size(run); i < size; i++) {
+            int64_t count = as_count(reader, json_array_get(run, i), "a histogram's count");
+            if (count > 0)
+                histogram_add(histogram, low_ns, count);
+            low_ns = histogram_ceiling(low_ns);
+        }
     }
 }
 

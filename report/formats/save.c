@@ -30,14 +30,35 @@ static int compare_rows(const void *left_entry, const void *right_entry)
     return order ? order : (int)left->wait_class - (int)right->wait_class;
 }
 
+/* How many empty buckets lie between two bounds, counting no further than one past LIMIT. */
+static int buckets_between(int64_t low_ns, int64_t high_ns, int limit)
+{
+    int count = 0;
+    for (; low_ns < high_ns && count <= limit; count++)
+        low_ns = histogram_ceiling(low_ns);
+    return count;
+}
+
+/* Neighbouring buckets share a list, as histograms are most of a file and of the time to load it.
+ */
 static void put_histogram(struct json_writer *json, const struct histogram *histogram)
 {
+    enum { MOST_ZEROS = 3 };
     json_open(json, "histogram", '[');
-    for (size_t i = 0; i < histogram->used; i++) {
+    for (size_t i = 0; i < histogram->used;) {
         struct bucket bucket = histogram_bucket(histogram, i);
         json_open(json, NULL, '[');
         json_put_integer(json, NULL, bucket.low_ns);
-        json_put_integer(json, NULL, bucket.count);
+        for (int zeros = 0; zeros <= MOST_ZEROS;) {
+            while (zeros-- > 0)
+                json_put_integer(json, NULL, 0);
+            json_put_integer(json, NULL, bucket.count);
+            if (++i == histogram->used)
+                break;
+            int64_t end_ns = bucket.high_ns;
+            bucket = histogram_bucket(histogram, i);
+            zeros = buckets_between(end_ns, bucket.low_ns, MOST_ZEROS);
+        }
         json_close(json, ']');
     }
     json_close(json, ']');

@@ -9,7 +9,7 @@ enum {
     SCREEN_LINES = 40,
     GROUPS_DETAILED = 20,
     CHANGES_SHOWN = 25,
-    ROOM_STEPS = 31,
+    ROOM_STEPS = 15,
     NARROWEST_PAGE = 60
 };
 

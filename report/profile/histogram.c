@@ -142,6 +142,11 @@ int64_t histogram_floor(int64_t ns)
     return ns >> shift << shift;
 }
 
+int64_t histogram_ceiling(int64_t ns)
+{
+    return capped_sum(histogram_floor(ns), INT64_C(1) << shift_for(ns));
+}
+
 int64_t histogram_at_rank(const struct histogram *histogram, int64_t rank)
 {
     if (histogram->count == 0)

@@ -31,8 +31,9 @@ void histogram_clear(struct histogram *histogram);
 
 /* POSITION is below histogram->used. */
 struct bucket histogram_bucket(const struct histogram *histogram, size_t position);
-/* The low end of the bucket that NS falls in. */
+/* The low end of the bucket that NS falls in, and of the next. */
 int64_t histogram_floor(int64_t ns);
+int64_t histogram_ceiling(int64_t ns);
 
 /* The duration of the RANKth fastest, from 1, or of a FRACTION of all. UNMEASURED if empty. */
 int64_t histogram_at_rank(const struct histogram *histogram, int64_t rank);

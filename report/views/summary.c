@@ -144,22 +144,24 @@ static const char *cure_for(const struct profile *profile, const struct process_
         return "";
     if (profile_has(profile, ROW_STACK))
         return ": try --slow 1ms to unwind fewer calls, or --budget 5";
-    if (process->fallback_reason || compare_text(process->engine, "inline") == 0)
-        return ": try --budget 5";
+    if (process->fallback_reason)
+        return ": try --budget 5 in place of --inline";
     return ": try --inline, or --budget 5";
 }
 
 static void note_cost(text_list *notes, const struct profile *profile)
 {
-    if (profile->processes.count == 0)
-        return;
-    const struct process_profile *worst = profile->processes.items[0];
+    const struct process_profile *worst = NULL;
+    double share = 0;
     ARRAY_FOREACH (process, &profile->processes) {
-        if ((*process)->usage.busiest_tracing_share > worst->usage.busiest_tracing_share)
+        /* Inline, the cost is that of starting and patching, for which there is no cure. */
+        if ((*process)->usage.busiest_tracing_share > share &&
+            compare_text((*process)->engine, "inline") != 0) {
             worst = *process;
+            share = worst->usage.busiest_tracing_share;
+        }
     }
-    double share = worst->usage.busiest_tracing_share;
-    if (share >= COSTLY && profile_usage(profile).tracing_ns >= NOTICEABLE_NS)
+    if (worst && share >= COSTLY && profile_usage(profile).tracing_ns >= NOTICEABLE_NS)
         ARRAY_PUSH(notes, format_text("tracing took %s of the busiest thread's time%s",
                                       format_share(share).text, cure_for(profile, worst)));
 }
