@@ -64,7 +64,7 @@ static void close_inliner(void *self)
 /* Its probes write to the parent's ring under the parent's key, so the engine times its calls. */
 static void share_memory(struct subject *child, struct subject *parent, const struct origin *origin)
 {
-    child->shares_memory = true;
+    child->shares_memory = child->borrows_memory = true;
     if (origin->suspends_creator &&
         (!parent->probing || reader_lend_key(parent->reader, origin->creator)))
         return;

@@ -10,6 +10,8 @@ liblattrace_a_SOURCES += \
 	tracer/inline/layout.h \
 	tracer/inline/machine.h \
 	tracer/inline/object.c tracer/inline/object.h \
+	tracer/inline/obstacles.c tracer/inline/obstacles.h \
+	tracer/inline/pairing.c tracer/inline/pairing.h \
 	tracer/inline/patching.c tracer/inline/patching.h \
 	tracer/inline/reader.c tracer/inline/reader.h \
 	tracer/inline/remove.c \

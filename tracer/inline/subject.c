@@ -4,10 +4,6 @@
 #include "tracer/inline/worksite.h"
 #include "tracer/proc/proc.h"
 
-#include <linux/kcmp.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 enum { MOST_ATTEMPTS = 9, RESOLUTION_NS = 50 };
 #define FIRST_RETRY_NS NS_PER_MS
 
@@ -54,6 +50,15 @@ void subject_free(struct subject *subject)
     free(subject);
 }
 
+static void report_remains(const struct subject *subject, const char *reason, bool code_is_restored)
+{
+    AUTO_FREE char *text =
+        format_text("harmless %s stay in process %d, as %s; a later attach removes them if it can",
+                    code_is_restored ? "unused mappings" : "idle patches",
+                    subject->process->identity.pid, reason);
+    emit(&context_of(subject)->sink, &(struct event){.kind = EVENT_WARNING, .text = text});
+}
+
 static void take_aim(struct subject *subject, int aim)
 {
     subject->aim = aim;
@@ -86,13 +91,10 @@ void subject_use_stops(struct subject *subject, const char *reason)
 void subject_leave(struct subject *subject)
 {
     subject->is_leaving = true;
+    if (subject->shares_memory && !subject->borrows_memory &&
+        !patching_is_empty(&subject->patching))
+        report_remains(subject, SHARES_MEMORY, false);
     take_aim(subject, AIM_LEAVE);
-}
-
-static bool shares_parents_memory(const struct subject *subject)
-{
-    const struct process_identity *identity = &subject->process->identity;
-    return syscall(SYS_kcmp, identity->pid, identity->ppid, KCMP_VM, 0, 0) == 0;
 }
 
 /* Analyses all of its code, so that the hold need not. */
@@ -117,7 +119,8 @@ void subject_start_attached(struct subject *subject)
     maps_free(&maps);
     subject->is_untidy = !patching_is_empty(&subject->patching);
     bool wanted = context_of(subject)->options->in_process;
-    subject->shares_memory = (wanted || subject->is_untidy) && shares_parents_memory(subject);
+    subject->shares_memory =
+        (wanted || subject->is_untidy) && shares_memory(subject->process->identity.pid);
     if (!wanted)
         subject_leave(subject);
     else if (can_be_covered(subject))
@@ -143,7 +146,7 @@ void subject_start_image(struct subject *subject)
 {
     forget_reader(subject);
     patching_forget(&subject->patching);
-    subject->shares_memory = subject->is_untidy = false;
+    subject->shares_memory = subject->borrows_memory = subject->is_untidy = false;
     if (subject->probing)
         set_probing(subject, false);
     if (!context_of(subject)->options->in_process || subject->is_leaving)
@@ -323,15 +326,6 @@ static bool work_toward_probes(struct subject *subject, struct worksite *site)
         subject->attempts = 0;
     }
     return true;
-}
-
-static void report_remains(const struct subject *subject, const char *reason, bool code_is_restored)
-{
-    AUTO_FREE char *text = format_text(
-        "%s stay in process %d, as %s; they do no harm, and a later attach removes them",
-        code_is_restored ? "two unused mappings" : "idle patches", subject->process->identity.pid,
-        reason);
-    emit(&context_of(subject)->sink, &(struct event){.kind = EVENT_WARNING, .text = text});
 }
 
 static void work_toward_none(struct subject *subject, struct worksite *site)

@@ -1,6 +1,7 @@
 /* One traced process, on its way from stops to probes and back. */
 #pragma once
 
+#include "tracer/inline/obstacles.h"
 #include "tracer/inline/patching.h"
 #include "tracer/inline/reader.h"
 
@@ -29,6 +30,7 @@ struct subject {
     struct reader *reader; /* from its first probe to its end or exec */
     bool probing;          /* the probes time its calls, and the engine does not */
     bool shares_memory;    /* with another process, so neither's code may be changed */
+    bool borrows_memory;   /* from its parent, whose patches those are */
     bool is_untidy;        /* the patching is not, or no longer, the one that is wanted */
     bool is_leaving;
     unsigned attempts;
@@ -59,6 +61,3 @@ bool subject_meet_signal(struct subject *subject, struct thread *thread, int sig
 
 /* Works toward the aim. */
 void subject_held(struct subject *subject, bool complete);
-
-#define SHARES_MEMORY "it shares its memory with another process"
-#define NO_THREAD_POINTER "a thread has no thread-local storage of its own"

@@ -228,9 +228,3 @@ uint64_t find_room_near(const struct maps *maps, const struct loaded_object *obj
     }
     return best;
 }
-
-bool has_seccomp_filter(pid_t tid)
-{
-    struct proc_status status;
-    return proc_status(tid, &status) && status.seccomp_mode != 0;
-}

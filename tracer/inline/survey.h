@@ -35,7 +35,3 @@ bool is_memfd(const struct mapping *mapping, const char *name);
 
 /* An address within reach of OBJECT where SIZE bytes are free and in nothing's way; or 0. */
 uint64_t find_room_near(const struct maps *maps, const struct loaded_object *object, size_t size);
-
-#define HAS_FILTER "it has a seccomp filter"
-#define FORBIDS_PROBES "it restricts its own clock or system calls"
-bool has_seccomp_filter(pid_t tid);

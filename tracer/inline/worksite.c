@@ -4,31 +4,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <string.h>
 #include <unistd.h>
 
 #define INTERRUPTED "signals kept interrupting"
-
-static bool runs_untraced(pid_t tid)
-{
-    struct proc_status status;
-    struct proc_stat stat;
-    if (!proc_status(tid, &status) || status.tracer || status.state == 'Z' || status.state == 'X')
-        return false;
-    /* io_uring's threads never leave the kernel. */
-    return proc_thread_stat(tid, &stat) && strncmp(stat.name, "iou-", 4) != 0;
-}
-
-bool has_untraced_thread(const struct process *process)
-{
-    pid_list tids = proc_list_threads(process->identity.pid);
-    bool found = false;
-    if (tids.count != process->thread_count)
-        ARRAY_FOREACH (tid, &tids)
-            found = found || runs_untraced(*tid);
-    free(tids.items);
-    return found;
-}
 
 struct worksite worksite_open(struct process *process, struct patching *patching,
                               struct survey survey)

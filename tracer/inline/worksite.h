@@ -2,6 +2,7 @@
  * a process that runs correctly, so lattrace may die between any two. */
 #pragma once
 
+#include "tracer/inline/obstacles.h"
 #include "tracer/inline/patching.h"
 #include "tracer/observer.h"
 
@@ -22,9 +23,6 @@ struct worksite {
     bool code_is_restored;
     bool disturbed; /* the injected thread is no longer held */
 };
-
-/* A process that is being attached to, or that clones untraced, has threads that no hold stops. */
-bool has_untraced_thread(const struct process *process);
 
 struct worksite worksite_open(struct process *process, struct patching *patching,
                               struct survey survey);
