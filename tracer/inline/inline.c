@@ -181,9 +181,12 @@ static void flush(void *self)
 {
     struct inliner *inliner = self;
     struct subject *subject;
-    LIST_FOREACH (subject, &inliner->subjects, all)
+    LIST_FOREACH (subject, &inliner->subjects, all) {
         if (subject->probing)
             reader_report_in_flight(subject->reader);
+        if (engine_is_counted(subject->process))
+            subject_report_remains(subject);
+    }
 }
 
 static void process_leaving(void *self UNUSED, struct process *process)

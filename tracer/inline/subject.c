@@ -50,15 +50,6 @@ void subject_free(struct subject *subject)
     free(subject);
 }
 
-static void report_remains(const struct subject *subject, const char *reason, bool code_is_restored)
-{
-    AUTO_FREE char *text =
-        format_text("harmless %s stay in process %d, as %s; a later attach removes them if it can",
-                    code_is_restored ? "unused mappings" : "idle patches",
-                    subject->process->identity.pid, reason);
-    emit(&context_of(subject)->sink, &(struct event){.kind = EVENT_WARNING, .text = text});
-}
-
 static void take_aim(struct subject *subject, int aim)
 {
     subject->aim = aim;
@@ -91,9 +82,6 @@ void subject_use_stops(struct subject *subject, const char *reason)
 void subject_leave(struct subject *subject)
 {
     subject->is_leaving = true;
-    if (subject->shares_memory && !subject->borrows_memory &&
-        !patching_is_empty(&subject->patching))
-        report_remains(subject, SHARES_MEMORY, false);
     take_aim(subject, AIM_LEAVE);
 }
 
@@ -339,9 +327,25 @@ static void work_toward_none(struct subject *subject, struct worksite *site)
         forget_reader(subject);
         return;
     }
-    bool restored = site && site->code_is_restored;
-    if (verdict.outcome && !try_again(subject, verdict) && subject->aim == AIM_LEAVE)
-        report_remains(subject, verdict.reason, restored);
+    if (!verdict.outcome)
+        return;
+    subject->remains = site && site->code_is_restored ? "unused mappings" : "idle patches";
+    subject->remains_reason = verdict.reason;
+    try_again(subject, verdict);
+}
+
+void subject_report_remains(struct subject *subject)
+{
+    if (!subject->is_leaving || subject->borrows_memory || subject->remains_reported ||
+        patching_is_empty(&subject->patching))
+        return;
+    const char *reason = subject->shares_memory ? SHARES_MEMORY : subject->remains_reason;
+    AUTO_FREE char *text =
+        format_text("harmless %s stay in process %d, as %s; a later attach removes them if it can",
+                    subject->remains ? subject->remains : "idle patches",
+                    subject->process->identity.pid, reason ? reason : NOT_HELD);
+    emit(&context_of(subject)->sink, &(struct event){.kind = EVENT_WARNING, .text = text});
+    subject->remains_reported = true;
 }
 
 void subject_held(struct subject *subject, bool complete)

@@ -33,6 +33,9 @@ struct subject {
     bool borrows_memory;   /* from its parent, whose patches those are */
     bool is_untidy;        /* the patching is not, or no longer, the one that is wanted */
     bool is_leaving;
+    /* What the latest attempt could not take out, and why; or NULL. */
+    const char *remains, *remains_reason;
+    bool remains_reported;
     unsigned attempts;
     uint64_t signals_seen;
 };
@@ -58,6 +61,9 @@ void subject_silence(struct subject *subject);
 /* For a thread that SIGNAL has stopped. Returns whether that was a probe's, and is to be withheld.
  */
 bool subject_meet_signal(struct subject *subject, struct thread *thread, int signal);
+
+/* Warns once if it is being left with anything of lattrace's in it. */
+void subject_report_remains(struct subject *subject);
 
 /* Works toward the aim. */
 void subject_held(struct subject *subject, bool complete);
