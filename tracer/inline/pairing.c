@@ -58,7 +58,9 @@ void end_pending(struct reader *reader, struct timeline *timeline, uint64_t tick
         targets_forget_descriptors(timeline->thread, closed.first, closed.last);
 }
 
-void abandon_pending(struct reader *reader, struct timeline *timeline, size_t kept, uint64_t ticks)
+/* Ends all calls but the outermost KEPT. A handler has jumped out of those that were signalled. */
+static void abandon_pending(struct reader *reader, struct timeline *timeline, size_t kept,
+                            uint64_t ticks)
 {
     while (timeline->pending.count > kept)
         end_pending(reader, timeline, ticks,

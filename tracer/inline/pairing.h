@@ -54,8 +54,6 @@ void begin_pending(struct reader *reader, struct timeline *timeline, const struc
 /* Ends the innermost call. RESULT is NULL if it has none. */
 void end_pending(struct reader *reader, struct timeline *timeline, uint64_t ticks,
                  const int64_t *result);
-/* Ends all calls but the outermost KEPT. A handler has jumped out of those that were signalled. */
-void abandon_pending(struct reader *reader, struct timeline *timeline, size_t kept, uint64_t ticks);
 
 void note_drops(struct reader *reader, uint16_t drops);
 /* A record_reader, whose context is the reader. */

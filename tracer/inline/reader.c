@@ -98,12 +98,23 @@ bool reader_bind(struct reader *reader, struct thread *thread, uint64_t key)
     return true;
 }
 
+static bool is_still_in(const struct thread *thread, const struct pending *pending)
+{
+    struct proc_syscall seen;
+    return !pending->signal_ticks ||
+           (proc_syscall(thread->identity.tid, &seen) &&
+            pending->entry.stack - (uint32_t)seen.stack_pointer <= sizeof(uint64_t));
+}
+
 void reader_unbind(struct reader *reader, struct thread *thread)
 {
     struct timeline *timeline = timeline_of(thread);
     if (!timeline)
         return;
-    abandon_pending(reader, timeline, 0, catch_up(reader));
+    uint64_t now = catch_up(reader);
+    for (const struct pending *pending; (pending = innermost(timeline));)
+        end_pending(reader, timeline, is_still_in(thread, pending) ? now : pending->signal_ticks,
+                    NULL);
     report_lost(reader);
     drop_key(reader, timeline);
     free(timeline->pending.items);
@@ -204,16 +215,10 @@ void reader_recall_start(struct reader *reader, struct thread *thread, long numb
 void reader_note_exec(struct reader *reader, struct thread *thread)
 {
     uint64_t now = catch_up(reader);
-    if (innermost(timeline_of(thread)))
+    const struct pending *pending = innermost(timeline_of(thread));
+    enum syscall_id id = pending ? pending_call(reader, pending).info->id : SYSCALL_UNKNOWN;
+    if (id == SYSCALL_execve || id == SYSCALL_execveat)
         end_pending(reader, timeline_of(thread), now, &(int64_t){0});
-}
-
-static bool is_still_in(const struct thread *thread, const struct pending *pending)
-{
-    struct proc_syscall seen;
-    return !pending->signal_ticks ||
-           (proc_syscall(thread->identity.tid, &seen) &&
-            pending->entry.stack - (uint32_t)seen.stack_pointer <= sizeof(uint64_t));
 }
 
 void reader_report_in_flight(struct reader *reader)
