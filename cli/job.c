@@ -6,7 +6,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/signalfd.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -19,15 +19,25 @@ static sigset_t signal_set(const int *numbers)
     return set;
 }
 
-static sigset_t stop_signals(void)
+/* Runs only inside job_poll, which it ends. The signal is blocked again on return. */
+static void put_back(int number, siginfo_t *signal, UNUSED void *context)
 {
-    return signal_set((const int[]){SIGTSTP, SIGTTIN, SIGTTOU, 0});
+    syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), number, signal);
 }
 
-static int watch(sigset_t set)
+static void set_action(const sigset_t *set, struct sigaction action)
 {
-    pthread_sigmask(SIG_BLOCK, &set, NULL);
-    return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+    sigfillset(&action.sa_mask);
+    for (int number = 1; number < SIGRTMIN; number++) {
+        if (sigismember(set, number) == 1)
+            sigaction(number, &action, NULL);
+    }
+}
+
+static void watch(const sigset_t *set)
+{
+    pthread_sigmask(SIG_BLOCK, set, NULL);
+    set_action(set, (struct sigaction){.sa_sigaction = put_back, .sa_flags = SA_SIGINFO});
 }
 
 static bool is_ignored(int number)
@@ -46,8 +56,7 @@ struct job job_begin(bool has_command)
 {
     survive_failed_writes();
 
-    /* Blocked signals are queued even if they are ignored, as SIGINT is in the background of a
-     * script. But SIGHUP is ignored only on purpose, by nohup. */
+    /* SIGINT is ignored in the background of any script, but SIGHUP only on purpose, by nohup. */
     sigset_t taken =
         signal_set((const int[]){SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGWINCH, SIGCONT, 0});
     if (!is_ignored(SIGHUP))
@@ -60,28 +69,52 @@ struct job job_begin(bool has_command)
             sigaddset(&unheeded, number);
         pthread_sigmask(SIG_BLOCK, &unheeded, NULL);
     }
-    return (struct job){.signals = watch(taken), .stops = watch(stop_signals())};
+    struct job job = {.signals = taken,
+                      .stops = signal_set((const int[]){SIGTSTP, SIGTTIN, SIGTTOU, 0})};
+    pthread_sigmask(SIG_BLOCK, &job.stops, NULL);
+    for (int number = SIGTSTP; number <= SIGTTOU; number++) {
+        if (is_ignored(number))
+            sigdelset(&job.stops, number);
+    }
+    watch(&job.signals);
+    watch(&job.stops);
+    return job;
 }
 
-void job_end(struct job *job)
+void job_poll(const struct job *job, bool heed_stops, struct pollfd *watched, size_t count,
+              const struct timespec *timeout)
 {
-    close(job->signals);
-    close(job->stops);
+    sigset_t mask;
+    pthread_sigmask(SIG_BLOCK, NULL, &mask);
+    for (int number = 1; number < SIGRTMIN; number++) {
+        if (sigismember(&job->signals, number) == 1 ||
+            (heed_stops && sigismember(&job->stops, number) == 1))
+            sigdelset(&mask, number);
+    }
+    ppoll(watched, count, timeout, &mask);
 }
 
 struct job_signal job_next_signal(const struct job *job)
 {
-    struct signalfd_siginfo signal;
-    if (read(job->signals, &signal, sizeof signal) != sizeof signal)
+    siginfo_t signal;
+    if (sigtimedwait(&job->signals, &signal, &(struct timespec){0}) < 0)
         return (struct job_signal){0};
-    return (struct job_signal){(int)signal.ssi_signo, signal.ssi_code == SI_KERNEL};
+    return (struct job_signal){signal.si_signo, signal.si_code == SI_KERNEL};
 }
 
-void job_stop(void)
+bool job_is_asked_to_stop(const struct job *job)
 {
-    sigset_t stops = stop_signals();
-    pthread_sigmask(SIG_UNBLOCK, &stops, NULL);
-    pthread_sigmask(SIG_BLOCK, &stops, NULL);
+    sigset_t pending;
+    sigpending(&pending);
+    sigandset(&pending, &pending, &job->stops);
+    return !sigisemptyset(&pending);
+}
+
+void job_stop(const struct job *job)
+{
+    set_action(&job->stops, (struct sigaction){.sa_handler = SIG_DFL});
+    pthread_sigmask(SIG_UNBLOCK, &job->stops, NULL);
+    watch(&job->stops);
 }
 
 /* Ctrl-Z reaches lattrace as well, but a program that suspends itself may signal only itself. Any

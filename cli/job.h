@@ -1,17 +1,22 @@
 /* lattrace as a shell's job: its signals, stops and exit. */
 #pragma once
 
+#include <poll.h>
+#include <signal.h>
 #include <stdbool.h>
 
-/* Signals are blocked and read from descriptors, so none can kill or stop lattrace unawares. */
+/* Signals stay blocked and pending until they are asked for, so none can kill or stop lattrace
+ * unawares. A signalfd would not do: its reader is woken for the SIGCHLD of every tracing stop. */
 struct job {
-    int signals;
-    int stops; /* readable while a signal of job control waits for job_stop; never read */
+    sigset_t signals;
+    sigset_t stops; /* of job control */
 };
 
 /* Call after the command has been forked, and before any thread starts. */
 struct job job_begin(bool has_command);
-void job_end(struct job *job);
+/* A ppoll that also ends when a signal is pending. */
+void job_poll(const struct job *job, bool heed_stops, struct pollfd *watched, size_t count,
+              const struct timespec *timeout);
 
 /* The part of job_begin that matters also when nothing is traced. */
 void survive_failed_writes(void);
@@ -23,10 +28,11 @@ struct job_signal {
 
 struct job_signal job_next_signal(const struct job *job);
 
+bool job_is_asked_to_stop(const struct job *job);
 /* Lets the waiting signal of job control stop lattrace, and returns when it is continued. Returns
  * at once if SIGCONT has cancelled it. */
-void job_stop(void);
-/* The command has just stopped with SIGNAL. Makes job.stops readable if the shell should know. */
+void job_stop(const struct job *job);
+/* The command has just stopped with SIGNAL. Asks lattrace to stop too if the shell should know. */
 void job_notice_command_stop(int signal);
 
 /* The exit status for WAIT_STATUS. If that is a death by a signal, lattrace dies of it instead. */

@@ -24,8 +24,7 @@ static bool may_stop(const struct session *session)
 bool session_wait(struct session *session, int64_t deadline_ns, bool tracing)
 {
     struct pollfd watched[] = {
-        {.fd = may_stop(session) ? session->job.stops : -1},
-        {.fd = session->job.signals},
+
         {.fd = tracer_descriptor(session->tracer)},
         {.fd = outputs_descriptor(session->outputs)},
         {.fd = tracing ? recorder_descriptor(session->collector.recorder) : -1},
@@ -36,9 +35,10 @@ bool session_wait(struct session *session, int64_t deadline_ns, bool tracing)
 
     int64_t left_ns = deadline_ns - now_ns();
     struct timespec timeout = ns_to_timespec(MAX(left_ns, 0));
-    ppoll(watched, COUNT_OF(watched), deadline_ns == NEVER ? NULL : &timeout, NULL);
+    job_poll(&session->job, may_stop(session), watched, COUNT_OF(watched),
+             deadline_ns == NEVER ? NULL : &timeout);
     update_status(session);
-    return watched[0].revents && may_stop(session);
+    return may_stop(session) && job_is_asked_to_stop(&session->job);
 }
 
 void session_stop(struct session *session)
@@ -50,7 +50,7 @@ void session_stop(struct session *session)
                       "bg lets it go on");
     console_clear_status(session->console);
     outputs_wait(session->outputs, 100);
-    job_stop();
+    job_stop(&session->job);
 }
 
 void session_pass_on(struct session *session, struct job_signal signal)
@@ -126,6 +126,5 @@ int run_session(const struct options *options, struct outputs *outputs)
 
     tracer_free(session.tracer);
     collector_free(&session.collector);
-    job_end(&session.job);
     return wait_status;
 }

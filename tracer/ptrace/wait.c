@@ -99,7 +99,7 @@ void consume_stop(struct stop *stop)
 void waiter_init(struct waiter *waiter)
 {
     siginfo_t child;
-    *waiter = (struct waiter){.has_children = true, .scan_owed = true};
+    *waiter = (struct waiter){.own_pid = getpid(), .has_children = true, .scan_owed = true};
     waiter->can_peek =
         waitid(P_ALL, 0, &child, WEXITED | WNOWAIT | ALL_OURS) == 0 || errno != EINVAL;
     poller_init(&waiter->poller);
@@ -186,7 +186,7 @@ static pid_t await_hint(struct waiter *waiter, int64_t timeout_ns)
     struct timespec timeout = ns_to_timespec(MAX(timeout_ns, 0));
     sigemptyset(&wanted);
     sigaddset(&wanted, SIGCHLD);
-    if (sigtimedwait(&wanted, &hint, &timeout) < 0)
+    if (sigtimedwait(&wanted, &hint, timeout_ns > NEVER / 2 ? NULL : &timeout) < 0)
         return 0;
     waiter->scan_owed = true;
     return hint.si_pid;
@@ -216,7 +216,10 @@ void waiter_serve(struct waiter *waiter, size_t thread_count, int64_t deadline_n
             if ((hint = await_hint(waiter, 0)))
                 served += serve_hinted(waiter, hint, server);
         }
-        if (!many || (waiter->scan_owed && now >= waiter->next_scan_ns))
+        /* Any stop since the last scan has left a SIGCHLD, so one who is about to sleep need not
+         * look. */
+        if (many ? waiter->scan_owed && now >= waiter->next_scan_ns
+                 : waiter->scan_owed || now < poll_until_ns)
             served += waiter_drain(waiter, thread_count, server);
     } while (!served && !hint && (now = now_ns()) < poll_until_ns);
     if (attempts > 1)
@@ -228,7 +231,7 @@ void waiter_serve(struct waiter *waiter, size_t thread_count, int64_t deadline_n
         deadline_ns = MIN(deadline_ns, waiter->next_scan_ns);
     /* With few threads it is the stale SIGCHLD of a stop already served that most often ends this.
      */
-    while ((hint = await_hint(waiter, deadline_ns - now)) && !many && hint != getpid()) {
+    while ((hint = await_hint(waiter, deadline_ns - now)) && !many && hint != waiter->own_pid) {
         if (waiter_drain(waiter, thread_count, server))
             return;
         now = now_ns();

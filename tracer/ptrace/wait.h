@@ -34,6 +34,7 @@ enum { BUSY_THREADS = 32 };
 struct waiter {
     bool can_peek; /* at threads, which waitid cannot before Linux 4.7 */
     bool has_children;
+    pid_t own_pid;
     /* A wait for any tracee walks them all, so with many the busy ones are asked by name. */
     struct busy_thread {
         pid_t tid;
