@@ -133,6 +133,8 @@ void engine_serve(struct engine *engine, int64_t deadline_ns)
     int64_t orphans_ns = adopt_orphans(engine, now), holds_ns = advance_holds(engine, now);
     deadline_ns = MIN(MIN(deadline_ns, MIN(orphans_ns, holds_ns)),
                       MIN(engine->next_tick_ns, engine->next_alarm_ns));
+    if (serve_crowds(engine))
+        return;
     waiter_serve(&engine->waiter, hash_get_n_entries(engine->tracees), deadline_ns,
                  &(struct stop_server){serve, engine});
 }

@@ -7,10 +7,17 @@
 
 #include <sys/ptrace.h>
 
+enum { CROWD = 64 };
 #define GATHERING_NS (500 * NS_PER_MS)
 #define STOPPING_NS (250 * NS_PER_MS)
+#define PER_THREAD_NS (500 * NS_PER_US)
 #define BLOCKED_AFTER_NS NS_PER_MS
 #define LOOK_AGAIN_NS NS_PER_MS
+
+static int64_t allowance_ns(const struct traced_process *process)
+{
+    return (int64_t)process->process.thread_count * PER_THREAD_NS;
+}
 
 void engine_hold(struct process *process)
 {
@@ -80,7 +87,7 @@ void try_to_close_in(struct traced_process *process)
             return;
     }
     process->hold = HOLD_STOPPING;
-    process->hold_deadline_ns = now + STOPPING_NS;
+    process->hold_deadline_ns = now + STOPPING_NS + allowance_ns(process);
     pursue_stops(process);
 }
 
@@ -142,6 +149,33 @@ static void end_hold(struct traced_process *process, bool complete)
     }
 }
 
+/* A wait for any tracee walks them all, so a crowd would take time in the square of its size. */
+bool serve_crowds(struct engine *engine)
+{
+    pid_list due = {0};
+    struct traced_process *process;
+    struct thread *thread;
+    LIST_FOREACH (process, &engine->holding, holding) {
+        if (process->hold < HOLD_GATHERING || process->process.thread_count < CROWD)
+            continue;
+        LIST_FOREACH (thread, &process->process.threads, siblings) {
+            const struct tracee *tracee = tracee_of(thread);
+            if (!tracee->held && (tracee->interrupted || !tracee->in_kernel))
+                ARRAY_PUSH(&due, tid_of(tracee));
+        }
+    }
+    size_t served = 0;
+    struct stop stop;
+    ARRAY_FOREACH (tid, &due) {
+        if (peek_stop(&engine->waiter, *tid, &stop)) {
+            serve_stop(engine, &stop);
+            served++;
+        }
+    }
+    free(due.items);
+    return served >= CROWD / 8;
+}
+
 int64_t advance_holds(struct engine *engine, int64_t now)
 {
     bool ended = false;
@@ -154,7 +188,7 @@ int64_t advance_holds(struct engine *engine, int64_t now)
         if (process->hold == HOLD_POSTPONED)
             engine_hold(&process->process);
         if (!process->hold_deadline_ns) {
-            process->hold_deadline_ns = now + GATHERING_NS;
+            process->hold_deadline_ns = now + GATHERING_NS + allowance_ns(process);
             pursue_stops(process);
         }
         if (process->hold == HOLD_GATHERING)

@@ -11,3 +11,6 @@ void try_to_close_in(struct traced_process *process);
 int64_t advance_holds(struct engine *engine, int64_t now);
 
 void cancel_hold(struct traced_process *process);
+
+/* Serves the stops that holds of large processes wait for. Returns whether there were many. */
+bool serve_crowds(struct engine *engine);

@@ -4,7 +4,7 @@
 #include "tracer/ptrace/pause.h"
 #include "tracer/ptrace/repair.h"
 
-#define LAST_HOLDS_NS (2 * NS_PER_S)
+#define LAST_HOLDS_NS (5 * NS_PER_S)
 #define LET_GO_NS (800 * NS_PER_MS)
 #define NO_ANSWER_NS (200 * NS_PER_MS)
 #define GRACE_NS (2 * NS_PER_MS)
