@@ -131,6 +131,7 @@ bench_servers() {
         interleave throughput untraced selected
         result "$server keeps" "100 * ${median[selected]} / ${median[untraced]}" % '>= 95'
         result "$server: calls lost and processes with stops" "$(jq -s add missed)" '' '== 0'
+        disown "$target"
         kill_tree "$target"
     done
 }

@@ -1,31 +1,12 @@
-/* Plans for real C libraries, and for the awkward code below. */
+/* Plans for real C libraries, and for the awkward code in tests/fixtures/probed_library.c. */
 #include "tests/unit/unit.h"
 #include "tracer/inline/x86_64/plan.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
 #include <string.h>
 #include <unistd.h>
-
-/* Never run. Places in it are given as offsets, since a pointer would make one an entrance. */
-extern const char awkward[];
-extern const struct {
-    int table, constant, varying;
-} places;
-__asm__(".text\n"
-        ".cfi_startproc\n"
-        "awkward: mov $0x050f050f, %eax\n"
-        "  lea 1f(%rip), %rdx; movslq (%rdx,%rdi,4), %rax; add %rdx, %rax; jmp *%rax\n"
-        "  mov $39, %r8d; xor %edi, %edi; mov %r8d, %eax\n"
-        "constant: syscall; add $1000000, %rax; cmove %rsi, %rax; movabs $1, %rdx\n"
-        "varying: syscall\n"
-        "  mov %eax, %edx\n"
-        "case_label: mov %edx, %esi; mov %esi, %edi; ret; .balign 16; .nops 16\n"
-        ".cfi_endproc\n"
-        "in_table: .byte 0x0f, 0x05, 0x0a, 0x00, 0x04, 0x09, 0x0e, 0x03\n"
-        ".cfi_startproc; ret; .cfi_endproc\n"
-        ".section .rodata; .balign 4; 1: .long case_label - 1b\n"
-        "places: .long in_table - awkward, constant - awkward, varying - awkward; .text");
 
 struct planned {
     struct object object;
@@ -135,31 +116,32 @@ static void covers_musl(void **state UNUSED)
     assert_covers("/lib/ld-musl-x86_64.so.1", 300);
 }
 
-static int note_bias(struct dl_phdr_info *program, size_t size UNUSED, void *bias)
-{
-    *(uint64_t *)bias = program->dlpi_addr;
-    return 1;
-}
-
 static void reads_awkward_code(void **state UNUSED)
 {
-    uint64_t bias = 0;
-    dl_iterate_phdr(note_bias, &bias);
+    const char *build = getenv("BUILD_DIR");
+    AUTO_FREE char *path = format_text("%s/tests/fixtures/awkward.so", build ? build : ".");
     struct planned planned;
-    plan_file(&planned, "/proc/self/exe", "all");
+    plan_file(&planned, path, "all");
+    void *library = dlopen(path, RTLD_NOW);
+    struct link_map *loaded = NULL;
+    assert_int_equal(dlinfo(library, RTLD_DI_LINKMAP, &loaded), 0);
+    const struct {
+        int table, constant, varying;
+    } *places = dlsym(library, "places");
     const struct plan *plan = planned.plan;
-    uint64_t start = (uint64_t)awkward - bias;
+    uint64_t start = (uint64_t)dlsym(library, "awkward") - loaded->l_addr;
     assert_null(site_at(plan, start + 1));
-    assert_null(site_at(plan, start + places.table));
-    assert_int_equal(site_at(plan, start + places.constant)->number, 39);
-    assert_int_equal(site_at(plan, start + places.varying)->number, -1);
+    assert_null(site_at(plan, start + places->table));
+    assert_int_equal(site_at(plan, start + places->constant)->number, 39);
+    assert_int_equal(site_at(plan, start + places->varying)->number, -1);
 
     /* Only the switch's table tells that the next instruction must be left alone. */
     const struct window *after = NULL;
     ARRAY_FOREACH (window, &plan->windows)
-        if (plan->instructions.items[window->first].address == start + places.varying + 2)
+        if (plan->instructions.items[window->first].address == start + places->varying + 2)
             after = window;
     assert_true(after && after->count == 1 && after->hop);
+    dlclose(library);
     free_planned(&planned);
 }
 

@@ -36,7 +36,7 @@ CLI_TESTS += tests/cli/inline.test
 BENCHMARKS += bench/inline.sh
 FIXTURES += tests/fixtures/probed tests/fixtures/stopwatch tests/fixtures/vigilant
 OTHER_FIXTURES += tests/fixtures/probed_static tests/fixtures/probed_library.so \
-	tests/fixtures/unpatchable.so tests/fixtures/fuse.so
+	tests/fixtures/awkward.so tests/fixtures/unpatchable.so tests/fixtures/fuse.so
 UNIT_TESTS += tests/unit/inline_plan tests/unit/inline_ring
 else
 liblattrace_a_SOURCES += tracer/inline/unsupported.c
@@ -50,7 +50,9 @@ tests/fixtures/vigilant: FIXTURE_FLAGS = -fexceptions
 tests/fixtures/probed_static: tests/fixtures/probed.c tests/fixtures/fixture.h
 	$(AM_V_CCLD)$(MKDIR_P) $(@D) && $(FIXTURE_CC) -static -s -DNO_LOADER -o $@ $<
 tests/fixtures/unpatchable.so: FIXTURE_FLAGS = -DUNPATCHABLE
-tests/fixtures/probed_library.so tests/fixtures/unpatchable.so: tests/fixtures/probed_library.c
+tests/fixtures/awkward.so: FIXTURE_FLAGS = -DAWKWARD
+tests/fixtures/probed_library.so tests/fixtures/awkward.so tests/fixtures/unpatchable.so: \
+		tests/fixtures/probed_library.c
 	$(AM_V_CCLD)$(MKDIR_P) $(@D) && $(FIXTURE_CC) -shared -fPIC -o $@ $<
 tests/fixtures/fuse.so: tests/fixtures/fuse.c
 	$(AM_V_CCLD)$(MKDIR_P) $(@D) && $(FIXTURE_CC) -shared -fPIC -o $@ $< -ldl

@@ -113,8 +113,8 @@ void reader_unbind(struct reader *reader, struct thread *thread)
         return;
     uint64_t now = catch_up(reader);
     for (const struct pending *pending; (pending = innermost(timeline));)
-        end_pending(reader, timeline, is_still_in(thread, pending) ? now : pending->signal_ticks,
-                    NULL);
+        end_pending(reader, timeline, now,
+                    is_still_in(thread, pending) ? NULL : &(int64_t){-EINTR});
     report_lost(reader);
     drop_key(reader, timeline);
     free(timeline->pending.items);
@@ -173,6 +173,8 @@ void reader_settle(struct reader *reader, struct thread *thread, const struct wh
     struct pending *pending = call_at(thread, where, stage);
     if (!pending)
         return;
+    if (where->restarts)
+        pending->signal_ticks = 0;
     if (stage.step == STAGE_AFTER_CALL)
         end_pending(reader, timeline, now, &where->result);
     else if (!where->restarts || /* it has yet to begin */
