@@ -12,6 +12,7 @@ liblattrace_a_SOURCES += \
 	tracer/ptrace/attach.c tracer/ptrace/attach.h \
 	tracer/ptrace/budget.c tracer/ptrace/budget.h \
 	tracer/ptrace/calls.c tracer/ptrace/calls.h \
+	tracer/ptrace/doorbell.c tracer/ptrace/doorbell.h \
 	tracer/ptrace/engine.c tracer/ptrace/engine.h \
 	tracer/ptrace/estimate.c tracer/ptrace/estimate.h \
 	tracer/ptrace/filter.c tracer/ptrace/filter.h \
@@ -23,7 +24,6 @@ liblattrace_a_SOURCES += \
 	tracer/ptrace/pause.c tracer/ptrace/pause.h \
 	tracer/ptrace/poll.c tracer/ptrace/poll.h \
 	tracer/ptrace/repair.c tracer/ptrace/repair.h \
-	tracer/ptrace/seize.c tracer/ptrace/seize.h \
 	tracer/ptrace/socket_timeout.c tracer/ptrace/socket_timeout.h \
 	tracer/ptrace/spans.c tracer/ptrace/spans.h \
 	tracer/ptrace/stops.c tracer/ptrace/stops.h \

@@ -149,14 +149,15 @@ static void *run_engine(void *argument)
                         : attach(engine);
     bool failed = tracer->error;
     answer(tracer, REQUEST_NONE);
-    if (failed)
-        return NULL;
-    trace_until_told(tracer);
-    stop_counting(engine, tracer->request == REQUEST_PAUSE);
-    if (engine->filtered)
-        relay_until_all_end(tracer);
-    else
-        prepare_to_let_go(engine);
+    if (!failed) {
+        trace_until_told(tracer);
+        stop_counting(engine, tracer->request == REQUEST_PAUSE);
+        if (engine->filtered)
+            relay_until_all_end(tracer);
+        else
+            prepare_to_let_go(engine);
+    }
+    waiter_end();
     return NULL;
 }
 

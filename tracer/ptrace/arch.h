@@ -26,7 +26,7 @@ struct call_registers {
     long number;
     uint64_t arguments[SYSCALL_MAX_ARGUMENTS];
     int64_t result;
-    bool has_returned; /* set only where the registers alone show it */
+    bool has_returned;            /* set only where the registers alone show it */
     uint64_t instruction_pointer; /* just past the call's instruction */
     uint64_t stack_pointer;
 };

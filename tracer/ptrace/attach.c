@@ -3,16 +3,18 @@
 #include "base/clock.h"
 #include "tracer/host/refusal.h"
 #include "tracer/proc/family.h"
+#include "tracer/ptrace/doorbell.h"
 #include "tracer/ptrace/lifecycle.h"
 #include "tracer/ptrace/pause.h"
-#include "tracer/ptrace/seize.h"
 #include "tracer/ptrace/stops.h"
 
 #include <errno.h>
+#include <sys/ptrace.h>
 #include <unistd.h>
 
 #define FIRST_HOLDS_NS (600 * NS_PER_MS)
 #define ATTACH_NS (3 * NS_PER_S)
+#define SEIZE_NS (20 * NS_PER_MS)
 #define SETTLE_NS (200 * NS_PER_MS)
 
 struct attachment {
@@ -70,18 +72,48 @@ static struct traced_process *add_attached(struct engine *engine, pid_t pid)
     return process;
 }
 
+struct seizure {
+    pid_t tid;
+    unsigned long options;
+    volatile int error;
+};
+
+static void request_seizure(void *context)
+{
+    struct seizure *seizure = context;
+    seizure->error = ptrace(PTRACE_SEIZE, seizure->tid, 0, seizure->options) == 0 ? 0 : errno;
+}
+
+/* A seize waits while the target execs, and an exec waits for us to reap the threads that it has
+ * killed. So this gives up with EINTR, for the caller to serve stops and try again. */
+static int seize(struct engine *engine, pid_t tid)
+{
+    struct seizure seizure = {tid, engine_ptrace_options(engine, false), EINTR};
+    int64_t deadline_ns = now_ns() + SEIZE_NS;
+    while (!doorbell_guard(deadline_ns, request_seizure, &seizure)) {
+        if (seizure.error == EINTR && is_our_tracee(&engine->waiter, tid))
+            return 0;
+        if (seizure.error != EINTR || now_ns() >= deadline_ns)
+            break;
+    }
+    return seizure.error;
+}
+
 /* Returns why a live thread could not be had, or 0. */
 static int seize_thread(struct attachment *attachment, pid_t pid, pid_t tid)
 {
     struct engine *engine = attachment->engine;
-    int error = seize(tid, engine_ptrace_options(engine, false));
-    /* The deadline may have come just after the request succeeded. */
-    if (error == EINTR && is_our_tracee(&engine->waiter, tid))
-        error = 0;
+    int error = seize(engine, tid);
     attachment->unstable |= error == 0 || error == EINTR;
     /* One that is ours already is a new clone, which its creator will tell of. */
+    if (error == EINTR || (error && is_our_tracee(&engine->waiter, tid)))
+        return 0;
+    if (error && is_alive(tid))
+        return error;
+    /* One that has just ended may have started another first. */
+    attachment->unstable |= tid != pid;
     if (error)
-        return error == EINTR || is_our_tracee(&engine->waiter, tid) || !is_alive(tid) ? 0 : error;
+        return 0;
     struct traced_process *process = lookup_id(engine->processes, pid);
     struct tracee *tracee = tracee_add(process ? process : add_attached(engine, pid), tid);
     if (process_of(tracee)->counted)
@@ -119,6 +151,9 @@ static int seize_threads(struct attachment *attachment, pid_t pid)
         ARRAY_FOREACH (tid, &deferred)
             error = seize_thread(attachment, pid, *tid) ?: error;
     }
+    /* A listing skips threads when others end under it. */
+    AUTO_FREE char *status = proc_read(pid, "status");
+    attachment->unstable |= !error && status && proc_number(status, "Threads", 10) > threads.count;
     free(threads.items);
     free(deferred.items);
     return error;

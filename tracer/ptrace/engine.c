@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "tracer/ptrace/budget.h"
+#include "tracer/ptrace/doorbell.h"
 #include "tracer/ptrace/hold.h"
 #include "tracer/ptrace/lifecycle.h"
 #include "tracer/ptrace/pause.h"
@@ -13,8 +14,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/ptrace.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 const struct observer *const all_observers[OBSERVER_COUNT] = {
     [OBSERVER_TARGETS] = &targets_observer, [OBSERVER_STACKS] = &stacks_observer,
@@ -76,7 +75,7 @@ void engine_wake(struct engine *engine)
 {
     pid_t tid = engine->tid;
     if (tid)
-        syscall(SYS_tgkill, getpid(), tid, SIGCHLD);
+        doorbell_ring(tid);
 }
 
 void engine_tick(struct engine *engine)

@@ -130,6 +130,7 @@ static void end_hold(struct traced_process *process, bool complete)
 {
     struct engine *engine = process->engine;
     cancel_hold(process);
+    ask_for_hints(&engine->waiter, true); /* an observer may run a thread and wait for it */
     if (process->counted) {
         NOTIFY(engine, process_held, &process->process, complete);
     } else if (process->tended) {

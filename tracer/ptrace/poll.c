@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MISSES_FORGIVEN = 3, LONGEST_BACKOFF_LOG2 = 8, MOST_CROWDING = 4 };
+enum { MISSES_FORGIVEN = 3, LONGEST_BACKOFF_LOG2 = 10, MOST_CROWDING = 4 };
 #define SPIN_NS (150 * NS_PER_US)
 #define CROWDED_SPIN_NS (20 * NS_PER_US)
 #define CENSUS_EVERY_NS (5 * NS_PER_MS)
@@ -38,7 +38,8 @@ int64_t poller_begin(struct poller *poller, int64_t now)
         int change = runnable_tasks() > poller->cpus ? 1 : -1;
         poller->crowding = MIN(MAX(poller->crowding + change, 0), MOST_CROWDING);
     }
-    return now + (poller->crowding > MOST_CROWDING / 2 ? CROWDED_SPIN_NS : SPIN_NS);
+    bool doubtful = poller->crowding > MOST_CROWDING / 2 || poller->cpus == 1;
+    return now + (doubtful ? CROWDED_SPIN_NS : SPIN_NS);
 }
 
 void poller_end(struct poller *poller, bool found_stop)

@@ -2,10 +2,12 @@
 
 #include "base/clock.h"
 #include "tracer/proc/proc.h"
+#include "tracer/ptrace/doorbell.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -47,6 +49,11 @@ static int wait_status_of(const siginfo_t *child)
     }
 }
 
+static struct stop stop_of(pid_t tid, int status, bool consumed)
+{
+    return (struct stop){classify(status), tid, WSTOPSIG(status), status, consumed, now_ns()};
+}
+
 static bool find_stop(struct waiter *waiter, pid_t tid, struct stop *stop)
 {
     int status = 0;
@@ -64,12 +71,7 @@ static bool find_stop(struct waiter *waiter, pid_t tid, struct stop *stop)
         waiter->has_children = found >= 0;
     if (found <= 0)
         return false;
-    *stop = (struct stop){.kind = classify(status),
-                          .tid = found,
-                          .signal = WSTOPSIG(status),
-                          .wait_status = status,
-                          .consumed = !waiter->can_peek,
-                          .seen_ns = now_ns()};
+    *stop = stop_of(found, status, !waiter->can_peek);
     return true;
 }
 
@@ -96,13 +98,31 @@ void consume_stop(struct stop *stop)
     stop->consumed = true;
 }
 
+void ask_for_hints(struct waiter *waiter, bool hinted)
+{
+    if (hinted == waiter->hinted)
+        return;
+    sigaction(SIGCHLD,
+              &(struct sigaction){.sa_handler = SIG_DFL, .sa_flags = hinted ? 0 : SA_NOCLDSTOP},
+              NULL);
+    waiter->hinted = hinted;
+    waiter->scan_owed = true;
+}
+
 void waiter_init(struct waiter *waiter)
 {
     siginfo_t child;
-    *waiter = (struct waiter){.own_pid = getpid(), .has_children = true, .scan_owed = true};
+    *waiter =
+        (struct waiter){.has_timer = doorbell_install(), .has_children = true, .scan_owed = true};
     waiter->can_peek =
         waitid(P_ALL, 0, &child, WEXITED | WNOWAIT | ALL_OURS) == 0 || errno != EINVAL;
     poller_init(&waiter->poller);
+    ask_for_hints(waiter, true);
+}
+
+void waiter_end(void)
+{
+    doorbell_remove();
 }
 
 static void mark_busy(struct waiter *waiter, const struct stop *stop)
@@ -178,64 +198,96 @@ size_t waiter_drain(struct waiter *waiter, size_t thread_count, const struct sto
     return served + aside_count;
 }
 
-/* Returns who sent a SIGCHLD, if one comes in time. Others may hide behind it. */
-static pid_t await_hint(struct waiter *waiter, int64_t timeout_ns)
+struct vigil {
+    int64_t timeout_ns;
+    siginfo_t child;
+    volatile long result;
+};
+
+static void block_for_hint(void *context)
 {
-    sigset_t wanted;
-    siginfo_t hint;
-    struct timespec timeout = ns_to_timespec(MAX(timeout_ns, 0));
-    sigemptyset(&wanted);
-    sigaddset(&wanted, SIGCHLD);
-    if (sigtimedwait(&wanted, &hint, timeout_ns > NEVER / 2 ? NULL : &timeout) < 0)
-        return 0;
-    waiter->scan_owed = true;
-    return hint.si_pid;
+    struct vigil *vigil = context;
+    struct timespec timeout = ns_to_timespec(MAX(vigil->timeout_ns, 0));
+    uint64_t wanted = UINT64_C(1) << (SIGCHLD - 1);
+    vigil->result = syscall(SYS_rt_sigtimedwait, &wanted, &vigil->child,
+                            vigil->timeout_ns > NEVER / 2 ? NULL : &timeout, sizeof wanted);
 }
 
-static size_t serve_hinted(struct waiter *waiter, pid_t tid, const struct stop_server *server)
+static void block_for_stop(void *context)
 {
+    struct vigil *vigil = context;
+    vigil->result = syscall(SYS_waitid, P_ALL, 0, &vigil->child,
+                            WEXITED | WNOWAIT | __WALL | __WNOTHREAD, NULL);
+}
+
+/* Serves the sender of a SIGCHLD, if one comes in time. Others may hide behind it. Returns whether
+ * there was a reason to stop waiting. */
+static bool serve_hinted(struct waiter *waiter, int64_t timeout_ns,
+                         const struct stop_server *server)
+{
+    struct vigil vigil = {.timeout_ns = timeout_ns};
     struct stop stop;
-    if (!find_stop(waiter, tid, &stop))
-        return 0;
-    mark_busy(waiter, &stop);
+    bool undisturbed = doorbell_guard(NEVER, block_for_hint, &vigil);
+    if (undisturbed && vigil.result < 0)
+        return false;
+    waiter->scan_owed = true;
+    if (undisturbed && vigil.child.si_pid > 0 && find_stop(waiter, vigil.child.si_pid, &stop)) {
+        mark_busy(waiter, &stop);
+        server->serve(server->context, &stop);
+    }
+    return true;
+}
+
+static bool look_once(struct waiter *waiter, size_t thread_count, int64_t now,
+                      const struct stop_server *server)
+{
+    if (thread_count <= FEW_THREADS)
+        return waiter_drain(waiter, thread_count, server) > 0;
+    bool found = serve_busy(waiter, now, server) > 0;
+    found |= serve_hinted(waiter, 0, server);
+    if (waiter->scan_owed && now >= waiter->next_scan_ns)
+        found |= waiter_drain(waiter, thread_count, server) > 0;
+    return found;
+}
+
+static bool sleep_until_stop(struct waiter *waiter, size_t thread_count, int64_t deadline_ns,
+                             const struct stop_server *server)
+{
+    struct vigil vigil = {0};
+    if (!doorbell_guard(deadline_ns, block_for_stop, &vigil))
+        return true;
+    if (vigil.result < 0)
+        return waiter->has_children = false;
+    /* The scan gives the others their turn. */
+    struct stop stop = stop_of(vigil.child.si_pid, wait_status_of(&vigil.child), false);
     server->serve(server->context, &stop);
-    return 1;
+    if (thread_count > 1)
+        waiter_drain(waiter, thread_count, server);
+    return true;
 }
 
 void waiter_serve(struct waiter *waiter, size_t thread_count, int64_t deadline_ns,
                   const struct stop_server *server)
 {
     bool many = thread_count > FEW_THREADS;
+    ask_for_hints(waiter, many || !waiter->can_peek || !waiter->has_timer);
     int64_t now = now_ns(), poll_until_ns = MIN(poller_begin(&waiter->poller, now), deadline_ns);
-    size_t served = 0, attempts = 0;
-    pid_t hint = 0;
-    do {
-        attempts++;
-        if (many) {
-            served = serve_busy(waiter, now, server);
-            if ((hint = await_hint(waiter, 0)))
-                served += serve_hinted(waiter, hint, server);
-        }
-        /* Any stop since the last scan has left a SIGCHLD, so one who is about to sleep need not
-         * look. */
-        if (many ? waiter->scan_owed && now >= waiter->next_scan_ns
-                 : waiter->scan_owed || now < poll_until_ns)
-            served += waiter_drain(waiter, thread_count, server);
-    } while (!served && !hint && (now = now_ns()) < poll_until_ns);
-    if (attempts > 1)
-        poller_end(&waiter->poller, served > 0 || hint);
-    if (served || hint)
+    if (waiter->hinted || now < poll_until_ns || now >= deadline_ns) {
+        size_t looks = 1;
+        bool found;
+        while (!(found = look_once(waiter, thread_count, now, server)) &&
+               (now = now_ns()) < poll_until_ns)
+            looks++;
+        if (looks > 1)
+            poller_end(&waiter->poller, found);
+        if (found || now >= deadline_ns)
+            return;
+    }
+    bool had_children = waiter->has_children;
+    if (!waiter->hinted &&
+        (sleep_until_stop(waiter, thread_count, deadline_ns, server) || had_children))
         return;
-
     if (many && waiter->scan_owed)
         deadline_ns = MIN(deadline_ns, waiter->next_scan_ns);
-    /* With few threads it is the stale SIGCHLD of a stop already served that most often ends this.
-     */
-    while ((hint = await_hint(waiter, deadline_ns - now)) && !many && hint != waiter->own_pid) {
-        if (waiter_drain(waiter, thread_count, server))
-            return;
-        now = now_ns();
-    }
-    if (hint && many)
-        serve_hinted(waiter, hint, server);
+    serve_hinted(waiter, deadline_ns - now, server);
 }

@@ -34,7 +34,8 @@ enum { BUSY_THREADS = 32 };
 struct waiter {
     bool can_peek; /* at threads, which waitid cannot before Linux 4.7 */
     bool has_children;
-    pid_t own_pid;
+    bool has_timer;
+    bool hinted; /* each stop sends a SIGCHLD */
     /* A wait for any tracee walks them all, so with many the busy ones are asked by name. */
     struct busy_thread {
         pid_t tid;
@@ -52,10 +53,16 @@ struct stop_server {
     void *context;
 };
 
+/* On the thread that will wait. */
 void waiter_init(struct waiter *waiter);
+void waiter_end(void);
+
+/* Whether each stop sends a SIGCHLD, until the next waiter_serve. It costs the tracee a
+ * microsecond. */
+void ask_for_hints(struct waiter *waiter, bool hinted);
 
 /* Serves the stops that are ready, each thread in its turn. If there are none, waits for one, for
- * DEADLINE_NS, or for a SIGCHLD sent to this thread. */
+ * DEADLINE_NS, or for the doorbell. */
 void waiter_serve(struct waiter *waiter, size_t thread_count, int64_t deadline_ns,
                   const struct stop_server *server);
 
