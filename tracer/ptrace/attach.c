@@ -17,6 +17,8 @@
 #define SEIZE_NS (20 * NS_PER_MS)
 #define SETTLE_NS (200 * NS_PER_MS)
 
+enum { RETRIES = 4 };
+
 struct attachment {
     struct engine *engine;
     pid_list roots;
@@ -104,14 +106,18 @@ static int seize_thread(struct attachment *attachment, pid_t pid, pid_t tid)
 {
     struct engine *engine = attachment->engine;
     int error = seize(engine, tid);
+    /* An exec makes the main thread a zombie for a moment, and then gives its id to another. */
+    int retry = 0;
+    for (; retry < RETRIES && error && error != EINTR && is_alive(tid); retry++)
+        error = seize(engine, tid);
     attachment->unstable |= error == 0 || error == EINTR;
     /* One that is ours already is a new clone, which its creator will tell of. */
     if (error == EINTR || (error && is_our_tracee(&engine->waiter, tid)))
         return 0;
-    if (error && is_alive(tid))
+    if (error && retry == RETRIES)
         return error;
     /* One that has just ended may have started another first. */
-    attachment->unstable |= tid != pid;
+    attachment->unstable |= tid != pid || is_alive(tid);
     if (error)
         return 0;
     struct traced_process *process = lookup_id(engine->processes, pid);
@@ -271,19 +277,27 @@ static char *find_roots(struct engine *engine, pid_list *roots)
     return NULL;
 }
 
+static bool was_attached(const struct engine *engine, pid_t pid)
+{
+    ARRAY_FOREACH (known, &engine->acquaintances) {
+        if (known->pid == pid)
+            return true;
+    }
+    return lookup_id(engine->processes, pid);
+}
+
 static void seize_until_stable(struct attachment *attachment)
 {
     struct engine *engine = attachment->engine;
     int64_t deadline_ns = now_ns() + ATTACH_NS;
-    bool first_pass = true;
+
     do {
         attachment->unstable = false;
         seize_family(attachment);
         ARRAY_FOREACH (root, &attachment->roots) {
-            if (first_pass && !lookup_id(engine->processes, *root) && !is_alive(*root))
+            if (!attachment->unstable && !was_attached(engine, *root))
                 refuse(attachment, *root, explain_attach_refusal(*root, ESRCH));
         }
-        first_pass = false;
         settle(engine, deadline_ns);
     } while (attachment->unstable && now_ns() < deadline_ns);
     struct traced_process *process;
