@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 
 /* At the longer rest, the fastest caller fills a quarter of a ring. */
-#define BUSY_REST_NS (2 * NS_PER_MS)
+#define BUSY_REST_NS (5 * NS_PER_MS)
 #define IDLE_REST_NS (10 * NS_PER_MS)
 
 static struct subject *subject_of(const struct process *process)

@@ -61,9 +61,8 @@ void move_thread(pid_t tid, uint64_t address);
 
 struct evacuation {
     bool done;
-    bool owes_entry; /* the thread is now at a site, past an entry probe that recorded nothing */
-    struct record entry;
-    bool left_cell; /* reserved and not filled */
+    struct record owed; /* by a probe that the thread is now past; of no kind if there is none */
+    bool left_cell;     /* reserved and not filled */
     uint64_t cell;
 };
 

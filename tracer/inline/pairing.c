@@ -76,7 +76,8 @@ static size_t find_pending(const struct timeline *timeline, uint32_t stack)
     return index;
 }
 
-void begin_pending(struct reader *reader, struct timeline *timeline, const struct record *entry)
+static void begin_pending(struct reader *reader, struct timeline *timeline,
+                          const struct record *entry)
 {
     size_t kept = MIN(find_pending(timeline, entry->stack), DEEPEST_NESTING - 1);
     if (kept > 0 && !timeline->pending.items[kept - 1].signal_ticks)

@@ -50,7 +50,6 @@ static inline bool is_doubtful(const struct reader *reader, const struct pending
 
 struct call pending_call(const struct reader *reader, const struct pending *pending);
 
-void begin_pending(struct reader *reader, struct timeline *timeline, const struct record *entry);
 /* Ends the innermost call. RESULT is NULL if it has none. */
 void end_pending(struct reader *reader, struct timeline *timeline, uint64_t ticks,
                  const int64_t *result);

@@ -134,11 +134,12 @@ void reader_make_up(struct reader *reader, struct thread *thread,
 {
     if (evacuation->left_cell)
         ring_void_cell(reader->ring, evacuation->cell);
-    struct record entry = evacuation->entry;
-    entry.ticks = catch_up(reader);
-    entry.drops = reader->drops;
-    if (evacuation->owes_entry && timeline_of(thread) && ring_records(reader->ring, entry.number))
-        begin_pending(reader, timeline_of(thread), &entry);
+    struct record owed = evacuation->owed;
+    owed.ticks = catch_up(reader);
+    owed.drops = reader->drops;
+    owed.thread = timeline_of(thread) ? timeline_of(thread)->key : 0;
+    if (owed.kind == RECORD_EXIT || ring_records(reader->ring, owed.number))
+        pair_record(reader, &owed, reader->position);
 }
 
 /* The call that a stopped thread is in or has just returned from, or NULL. */

@@ -205,8 +205,7 @@ static void make_up_entries(struct subject *subject)
         struct stage stage = patching_stage(&subject->patching, where.address);
         where.entry.stack += stage.depth;
         if (stage.step == STAGE_BEFORE_CALL)
-            reader_make_up(subject->reader, thread,
-                           &(struct evacuation){.owes_entry = true, .entry = where.entry});
+            reader_make_up(subject->reader, thread, &(struct evacuation){.owed = where.entry});
     }
 }
 

@@ -5,7 +5,13 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-enum { OPCODE_JUMP = 0xe9, OPCODE_SHORT_JUMP = 0xeb, OPCODE_BRANCH = 0x80, OPCODE_TRAP = 0xcc };
+enum {
+    OPCODE_CALL = 0xe8,
+    OPCODE_JUMP = 0xe9,
+    OPCODE_SHORT_JUMP = 0xeb,
+    OPCODE_BRANCH = 0x80,
+    OPCODE_TRAP = 0xcc
+};
 enum { STUB_ALIGNMENT = 16 };
 
 struct generator {
@@ -195,6 +201,20 @@ static void add_patch(struct generator *generator, uint64_t address, uint64_t ta
     ARRAY_PUSH(&generator->patches, patch);
 }
 
+/* A thread in here has made the call, so the only way out is forward. */
+static void append_called_stub(struct generator *generator, const struct instruction *call)
+{
+    const struct site *site = site_at(generator->plan, call->address - 1);
+    generator->patches.items[generator->patches.count - 1].patched[0] = OPCODE_CALL;
+    enum probe_id ids[] = {PROBE_CALLED_EXIT, PROBE_BELL_AFTER_MMAP};
+    for (int i = 0; i < (site->number == SYS_mmap ? 2 : 1); i++) {
+        add_point(generator, call->target, ids[i]);
+        last_point(generator)->can_rewind = site->number != SYS_mmap;
+        append_probe(generator, ids[i], site, site->end + generator->placement.bias);
+    }
+    append_jump(generator, call->target);
+}
+
 static void append_stub(struct generator *generator, const struct window *window)
 {
     const struct instruction *first = &generator->plan->instructions.items[window->first];
@@ -208,6 +228,10 @@ static void append_stub(struct generator *generator, const struct window *window
         add_patch(generator, first->address, here(generator), JUMP_SIZE, 0);
     }
 
+    if (first->kind == INSTRUCTION_CALL) {
+        append_called_stub(generator, first);
+        return;
+    }
     generator->first = first;
     generator->can_restart = true;
     const struct site *before = fixed_site_at(generator, first->address - 1);

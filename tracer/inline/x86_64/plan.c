@@ -184,6 +184,13 @@ static bool may_move(const struct instruction *at, long number)
             (number >= 0 && syscall_by_number(machine_abi, number)->sets & SET_PURE));
 }
 
+static bool can_be_reaimed(const struct planner *planner, const struct instruction *call)
+{
+    return call->kind == INSTRUCTION_CALL && call->length == JUMP_SIZE && call->target &&
+           !call->displacement_offset && call->target != planner->listing.gate &&
+           is_within_page(call->address, JUMP_SIZE);
+}
+
 static bool has_room_around(const struct planner *planner, struct instruction *at, bool returns)
 {
     struct instruction *first, *next = next_of(planner, at);
@@ -191,7 +198,8 @@ static bool has_room_around(const struct planner *planner, struct instruction *a
                             !find_window(planner, at - 1, SHORT_JUMP_SIZE, LONGEST_WINDOW, &first)))
         return false;
     return !returns ||
-           (next && find_window(planner, next, SHORT_JUMP_SIZE, LONGEST_WINDOW, &first));
+           (next && ((at->kind == INSTRUCTION_SYSCALL && can_be_reaimed(planner, next)) ||
+                     find_window(planner, next, SHORT_JUMP_SIZE, LONGEST_WINDOW, &first)));
 }
 
 static void need_neighbours(struct planner *planner, struct instruction *at, bool returns)
@@ -202,7 +210,9 @@ static void need_neighbours(struct planner *planner, struct instruction *at, boo
         ARRAY_FOREACH (source, &planner->listing.instructions)
             if (source->target == at->address)
                 ARRAY_PUSH(&planner->needed, source);
-    if (returns)
+    if (returns && at[1].kind == INSTRUCTION_CALL)
+        add_window(planner, at + 1, 1, JUMP_SIZE, 0);
+    else if (returns)
         ARRAY_PUSH(&planner->needed, at + 1);
 }
 

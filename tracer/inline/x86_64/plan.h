@@ -18,7 +18,8 @@ struct site {
     bool moves; /* after all, for want of room around it */
 };
 
-/* Neighbouring instructions that move together. Only the first can be a branch's target. */
+/* Neighbouring instructions that move together. Only the first can be a branch's target. Or one
+ * call, which stays so that its return address does, and is aimed at the stub. */
 struct window {
     size_t first, count; /* in the plan's instructions */
     uint64_t hop;        /* where a short jump finds a long one, if none fits here; else 0 */

@@ -58,7 +58,7 @@
 
 /* Leaves r11 at a new cell with its common fields filled, and keeps rdx. For an entry, eax says
  * how the call is wanted. */
-.macro reserve name, is_entry
+.macro reserve name, is_entry, depth=0
 	mov	RING_HEAD(%r11), %rcx
 	sub	RING_TAIL(%r11), %rcx
 	cmp	$CELL_LIMIT, %rcx
@@ -82,7 +82,7 @@
 	prefetchw 4 << CELL_SHIFT(%r11)
 	mov	%fs:0, %rax
 	mov	%rax, CELL_THREAD(%r11)
-	lea	FRAME_SIZE(%rsp), %eax
+	lea	FRAME_SIZE + \depth(%rsp), %eax
 	mov	%eax, CELL_STACK(%r11)
 .endm
 
@@ -124,7 +124,7 @@
 	jne	\name\()_restoring
 .endm
 
-.macro exit_probe name, after_syscall
+.macro exit_probe name, after_syscall, depth=0
 	begin	\name
 .if \after_syscall
 	require_syscall \name
@@ -136,7 +136,7 @@
 	rdtsc
 	shl	$32, %rdx
 	or	%rax, %rdx
-	reserve	\name, 0
+	reserve	\name, 0, \depth
 	mov	%rdx, CELL_TICKS(%r11)
 	store	FRAME_RAX(%rsp), CELL_VALUES
 	movw	$RECORD_EXIT, CELL_KIND(%r11)
@@ -188,6 +188,7 @@ probe_code:
 	entry_probe gate_entry, %esi, FRAME_RDX(%rsp), FRAME_RCX(%rsp), %r8, %r9, FRAME_SIZE(%rsp)
 	exit_probe exit, 1
 	exit_probe gate_exit, 0
+	exit_probe called_exit, 1, 8
 
 /* Before the calls after which probes would be unsafe or would take the thread for another. */
 	begin	bell_before, 1
@@ -269,7 +270,10 @@ injected_routine_end:
 	.balign	4
 probes:
 	.fill	10, 4, 0
-.irp name, entry, gate_entry, exit, gate_exit, bell_before, bell_after, bell_eintr, gate_bell_eintr
+.irp name, entry, gate_entry, exit, gate_exit, called_exit
+	describe \name
+.endr
+.irp name, bell_before, bell_after, bell_eintr, gate_bell_eintr
 	describe \name
 .endr
 

@@ -30,6 +30,7 @@ enum probe_id {
     PROBE_GATE_ENTRY,
     PROBE_EXIT,
     PROBE_GATE_EXIT,
+    PROBE_CALLED_EXIT, /* with a return address pushed since the entry */
     PROBE_BELL_BEFORE, /* and the rest are bells too */
     PROBE_BELL_AFTER_MMAP,
     PROBE_BELL_AFTER_EINTR,

@@ -160,6 +160,19 @@ static void undo_probe(const struct progress *progress, struct user_regs_struct 
     }
 }
 
+/* Other exit probes owe nothing, as the thread is put back before them. */
+static struct record record_owed_by(enum probe_id id, pid_t tid,
+                                    const struct user_regs_struct *registers)
+{
+    if (id == PROBE_CALLED_EXIT)
+        return (struct record){.kind = RECORD_EXIT,
+                               .values = {registers->rax},
+                               .stack = registers->rsp + sizeof(uint64_t)};
+    if (id == PROBE_GATE_ENTRY)
+        return gate_entry_of(tid, registers);
+    return id == PROBE_ENTRY ? entry_of(registers) : (struct record){0};
+}
+
 struct evacuation evacuate_thread(pid_t tid, const struct stubs *stubs, bool patched)
 {
     struct evacuation evacuation = {0};
@@ -177,10 +190,8 @@ struct evacuation evacuate_thread(pid_t tid, const struct stubs *stubs, bool pat
     evacuation.cell = registers.rcx;
     undo_probe(&progress, &registers);
     aim(&registers, point->original + (patched ? point->rewind : 0));
-    evacuation.owes_entry =
-        unrecorded && (progress.id == PROBE_ENTRY || progress.id == PROBE_GATE_ENTRY);
-    evacuation.entry =
-        progress.id == PROBE_GATE_ENTRY ? gate_entry_of(tid, &registers) : entry_of(&registers);
+    if (unrecorded)
+        evacuation.owed = record_owed_by(progress.id, tid, &registers);
     evacuation.done = set_registers(tid, &registers);
     return evacuation;
 }
