@@ -30,14 +30,14 @@ against_strace 'one busy thread' 2 0 1 10000
 against_strace 'one busy among 2,000 parked' 6 2000 1 5000
 against_strace 'four busy threads' 1.2 0 4 8000
 pin=(taskset -c 0)
-against_strace 'on one core' 0.9 0 1 20000
+against_strace 'on one core' 1 0 1 20000
 pin=()
 for ((cpu = 0; cpu < $(nproc); cpu++)); do
     sh -c 'while :; do :; done' &
     own $!
     disown
 done
-against_strace 'on a saturated host' 0.9 0 1 10000
+against_strace 'on a saturated host' 1 0 1 10000
 end_owned
 owned=()
 

@@ -14,6 +14,7 @@ struct sampled_call {
 struct call_sample {
     ARRAY_OF(struct sampled_call) calls;
     size_t added;
+    int64_t unplaced[YARDSTICK_COUNT]; /* reads and writes that wait for one like them to be seen */
 };
 
 struct readings take_readings(pid_t tid)
@@ -76,32 +77,39 @@ void call_sample_add(struct call_sample *sample, const struct open_call *open,
     mark_transfer(open->call.info->id, call->marks);
 }
 
-/* How many unseen calls each sampled one stands for, by each yardstick; negative if unusable. */
-static void find_scales(const struct call_sample *sample, const struct readings *before,
-                        const struct readings *after, double scales[YARDSTICK_COUNT])
+struct scales {
+    double of[YARDSTICK_COUNT]; /* how many unseen calls each sampled one stands for */
+    enum yardstick proxy;       /* for calls that the kernel does not count */
+};
+
+static struct scales find_scales(struct call_sample *sample, const struct readings *before,
+                                 const struct readings *after)
 {
-    for (enum yardstick by = 0; by < YARDSTICK_COUNT; by++) {
+    struct scales scales = {.proxy = BY_CPU};
+    for (int by = YARDSTICK_COUNT; by-- > 0;) {
         int64_t marks = 0;
         ARRAY_FOREACH (call, &sample->calls)
             marks += call->marks[by];
-        bool usable = before->of[by] != UNMEASURED && after->of[by] >= before->of[by] &&
-                      marks * RARE_MARK >= (int64_t)sample->calls.count;
-        scales[by] = usable ? (double)(after->of[by] - before->of[by]) / (double)marks : -1;
+        scales.of[by] = -1;
+        if (before->of[by] == UNMEASURED || after->of[by] < before->of[by])
+            continue;
+        int64_t rise = after->of[by] - before->of[by] + sample->unplaced[by];
+        sample->unplaced[by] = marks == 0 && by <= BY_WRITES ? rise : 0;
+        if (marks > 0)
+            scales.of[by] = (double)rise / (double)marks;
+        if (marks * RARE_MARK >= (int64_t)sample->calls.count)
+            scales.proxy = by;
     }
+    return scales;
 }
 
-/* Reads and writes are counted by the kernel. Other calls go by the best proxy that there is. */
-static enum yardstick yardstick_for(const struct sampled_call *call,
-                                    const double scales[YARDSTICK_COUNT])
+static double scale_of(const struct sampled_call *call, const struct scales *scales)
 {
     for (enum yardstick by = BY_READS; by <= BY_WRITES; by++) {
-        if (call->marks[by] && scales[by] >= 0)
-            return by;
+        if (call->marks[by] && scales->of[by] >= 0)
+            return scales->of[by];
     }
-    enum yardstick by = 0;
-    while (by < BY_CPU && scales[by] < 0)
-        by++;
-    return by;
+    return MAX(scales->of[scales->proxy], 0);
 }
 
 static int64_t on_cpu_ns(const struct span *span)
@@ -111,7 +119,7 @@ static int64_t on_cpu_ns(const struct span *span)
 
 /* A traced thread waits longer for others than a free one. Returns what to multiply waits by, so
  * that they do not come to more than the time that the thread was off its CPU. */
-static double fit_waits(const struct call_sample *sample, const double scales[YARDSTICK_COUNT],
+static double fit_waits(const struct call_sample *sample, const struct scales *scales,
                         const struct readings *before, const struct readings *after,
                         int64_t unseen_ns)
 {
@@ -119,8 +127,8 @@ static double fit_waits(const struct call_sample *sample, const double scales[YA
            off_cpu_ns = (double)MAX(unseen_ns - (after->of[BY_CPU] - before->of[BY_CPU]), 0);
     ARRAY_FOREACH (call, &sample->calls) {
         if (call->marks[BY_SLEEPS])
-            waits_ns += MAX(scales[yardstick_for(call, scales)], 0) *
-                        (double)(call->span.duration_ns - on_cpu_ns(&call->span));
+            waits_ns +=
+                scale_of(call, scales) * (double)(call->span.duration_ns - on_cpu_ns(&call->span));
     }
     return waits_ns > off_cpu_ns ? off_cpu_ns / waits_ns : 1;
 }
@@ -129,21 +137,19 @@ void emit_estimate(struct call_sample *sample, const struct readings *before,
                    const struct readings *after, int64_t since_ns, const struct thread *thread,
                    const struct event_sink *sink)
 {
-    double scales[YARDSTICK_COUNT];
     if (!sample->calls.count)
         return;
-    find_scales(sample, before, after, scales);
+    struct scales scales = find_scales(sample, before, after);
     int64_t unseen_ns = now_ns() - since_ns, step_ns = unseen_ns / (int64_t)sample->calls.count;
-    double wait_scale = fit_waits(sample, scales, before, after, unseen_ns);
+    double wait_scale = fit_waits(sample, &scales, before, after, unseen_ns);
     ARRAY_FOREACH (call, &sample->calls) {
-        enum yardstick by = yardstick_for(call, scales);
         struct span span = call->span;
         if (call->marks[BY_SLEEPS])
             span.duration_ns =
                 on_cpu_ns(&span) +
                 (int64_t)(wait_scale * (double)(span.duration_ns - on_cpu_ns(&span)));
         /* Rounded at random, since a steady pattern of calls would beat against a remainder. */
-        span.weight = (uint32_t)(MAX(scales[by], 0) + drand48());
+        span.weight = (uint32_t)(scale_of(call, &scales) + drand48());
         span.start_ns = since_ns += step_ns;
         if (call->selected && span.weight)
             emit(sink, &(struct event){.kind = EVENT_SPAN,

@@ -9,7 +9,7 @@
 
 enum { MISSES_FORGIVEN = 3, LONGEST_BACKOFF_LOG2 = 10, MOST_CROWDING = 4 };
 #define SPIN_NS (150 * NS_PER_US)
-#define CROWDED_SPIN_NS (20 * NS_PER_US)
+#define CROWDED_SPIN_NS (8 * NS_PER_US)
 #define CENSUS_EVERY_NS (5 * NS_PER_MS)
 
 void poller_init(struct poller *poller)
