@@ -18,4 +18,6 @@ struct look {
     bool may_borrow;
     /* Nor can any other descriptor close meanwhile: the process has no other thread. */
     bool alone;
+    /* The call is long over, so no stop hides the cost of looking, and no label is wanted. */
+    bool is_replay;
 };

@@ -146,6 +146,7 @@ void targets_replay_call(struct thread *thread, const struct call *call, struct 
     struct process_targets *process = of_process(thread->process);
     struct thread_targets *own = of_thread(thread);
     struct look look = look_back(thread, call->end_ns);
+    look.is_replay = true;
     /* Its place belongs to a sighting. */
     struct notes notes = {.thread = &own->notes};
     own->mark = (struct sleep_mark){0};

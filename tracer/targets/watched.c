@@ -17,6 +17,7 @@ enum {
 };
 
 #define EPOLL_LIFETIME_NS NS_PER_S
+#define VERDICT_LIFETIME_NS (250 * NS_PER_MS)
 
 static void add_watch(struct watched *watched, int descriptor, unsigned events)
 {
@@ -146,7 +147,8 @@ static char *join_labels(struct labels *labels)
 }
 
 /* Only the descriptors that best explain the wait are named. */
-static enum reason survey(const struct watched *watched, struct look look, char **label)
+static enum reason survey(const struct watched *watched, struct look look, char **label,
+                          bool *has_peer)
 {
     enum reason best = REASON_NONE;
     struct labels labels = {0};
@@ -158,6 +160,7 @@ static enum reason survey(const struct watched *watched, struct look look, char 
             &place, &look, watch->descriptor,
             links_read(look.links, look.tid, watch->descriptor, look.sees_changes, look.now));
         enum reason reason = reason_of(&look, &place, watch->input);
+        *has_peer |= place.kind == CHANNEL_OUTBOUND || place.kind == CHANNEL_SOCKET;
         if (reason > best) {
             free(join_labels(&labels));
             best = reason;
@@ -170,18 +173,45 @@ static enum reason survey(const struct watched *watched, struct look look, char 
     return best;
 }
 
+/* The verdict on EPOLL, or else the one that is nearest to going stale. */
+static struct set_verdict *verdict_for(struct watched *watched, int epoll)
+{
+    struct set_verdict *oldest = watched->verdicts;
+    for (struct set_verdict *verdict = oldest; verdict < watched->verdicts + SET_VERDICTS;
+         verdict++) {
+        if (verdict->epoll == epoll)
+            return verdict;
+        if (verdict->stale_ns < oldest->stale_ns)
+            oldest = verdict;
+    }
+    return oldest;
+}
+
 char *watched_judge(struct watched *watched, const struct look *look, const struct call *call,
                     int64_t waited_ns, uint64_t epoll_edits, struct wait_evidence *evidence)
 {
-    bool known =
-        !is_epoll_wait(call) || refresh_epoll(watched, look, (int)call->arguments[0], epoll_edits);
+    int epoll = (int)call->arguments[0];
+    struct set_verdict *verdict =
+        look->is_replay && is_epoll_wait(call) ? verdict_for(watched, epoll) : NULL;
+    if (verdict && verdict->epoll == epoll && look->now < verdict->stale_ns) {
+        evidence->watches_clients = verdict->watches_clients;
+        return NULL;
+    }
+    bool known = !is_epoll_wait(call) || refresh_epoll(watched, look, epoll, epoll_edits);
     size_t count = watched->watches.count;
-    if (!known || (count > FEW_WATCHES && waited_ns < (int64_t)count * WATCH_COST_NS * 10)) {
+    if (!known ||
+        (!verdict && count > FEW_WATCHES && waited_ns < (int64_t)count * WATCH_COST_NS * 10)) {
         evidence->owes_answer = false;
         return NULL;
     }
     char *label;
-    enum reason reason = survey(watched, *look, &label);
+    bool has_peer = false;
+    enum reason reason = survey(watched, *look, &label, &has_peer);
+    if (verdict && (reason == REASON_CLIENTS || (reason == REASON_NONE && !has_peer)))
+        *verdict =
+            (struct set_verdict){epoll, reason == REASON_CLIENTS, look->now + VERDICT_LIFETIME_NS};
+    else if (verdict)
+        watched->cost_ns += (int64_t)count * WATCH_COST_NS;
     evidence->watches_clients = reason == REASON_CLIENTS;
     evidence->watches_reply = reason == REASON_REPLY;
     evidence->watches_peer = reason == REASON_PEER;

@@ -8,12 +8,22 @@ struct watch {
     bool input; /* else it waits only for room to write */
 };
 
+/* What an epoll set was found to wait for, where that does not change from call to call. */
+struct set_verdict {
+    int epoll;
+    bool watches_clients;
+    int64_t stale_ns;
+};
+
+enum { SET_VERDICTS = 4 };
+
 struct watched {
     ARRAY_OF(struct watch) watches;
     /* Of an epoll set. */
     int epoll;
     uint64_t epoll_edits; /* the count of edits when it was read */
     int64_t read_ns, cost_ns;
+    struct set_verdict verdicts[SET_VERDICTS]; /* for replayed calls */
 };
 
 static inline bool is_epoll_wait(const struct call *poll)
