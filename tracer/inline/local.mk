@@ -43,7 +43,9 @@ liblattrace_a_SOURCES += tracer/inline/unsupported.c
 endif
 
 dist_doc_DATA += docs/inline.md
-EXTRA_DIST += tests/fixtures/fuse.c tests/fixtures/probed_library.c
+# Also those that this configuration does not use.
+EXTRA_DIST += bench/inline.sh tests/cli/inline.test tests/fixtures/fuse.c tests/fixtures/probed.c \
+	tests/fixtures/probed_library.c tests/fixtures/stopwatch.c tests/fixtures/vigilant.c
 
 tests/fixtures/probed tests/fixtures/vigilant: FIXTURE_LIBS = -ldl
 tests/fixtures/vigilant: FIXTURE_FLAGS = -fexceptions

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { LARGEST_STUBS = 64 << 20 };
+enum { LARGEST_STUBS = 64 << 20, VIEW_SIZE = 4096 };
 
 static bool is_sound(const struct stubs *stubs)
 {
@@ -86,11 +86,21 @@ const struct patch *stubs_hop(const struct stubs *stubs, uint64_t address)
     return NULL;
 }
 
-static bool holds(int memory, const struct patch *patch, const uint8_t *expected)
+/* The block of a process's memory that was read last. Neighbouring patches mostly share one. */
+struct view {
+    int memory;
+    uint64_t address; /* 0 if none */
+    uint8_t bytes[VIEW_SIZE];
+};
+
+static bool holds(struct view *view, const struct patch *patch, const uint8_t *expected)
 {
-    uint8_t found[MAX_PATCH_SIZE];
-    return pread(memory, found, patch->size, (off_t)patch->address) == patch->size &&
-           memcmp(found, expected, patch->size) == 0;
+    uint64_t offset = patch->address % VIEW_SIZE, block = patch->address - offset;
+    if (block != view->address)
+        view->address =
+            pread(view->memory, view->bytes, VIEW_SIZE, (off_t)block) == VIEW_SIZE ? block : 0;
+    return view->address && offset + patch->size <= VIEW_SIZE &&
+           memcmp(view->bytes + offset, expected, patch->size) == 0;
 }
 
 static bool put(int memory, const struct patch *patch, const uint8_t *bytes)
@@ -107,8 +117,9 @@ bool patch_is_applied(const struct patch *patch, pid_t tid)
 
 bool stubs_apply(const struct stubs *stubs, int memory)
 {
+    struct view view = {.memory = memory};
     for (size_t i = 0; i < stubs->patch_count; i++)
-        if (!holds(memory, &stubs->patches[i], stubs->patches[i].original))
+        if (!holds(&view, &stubs->patches[i], stubs->patches[i].original))
             return false;
     for (size_t i = 0; i < stubs->patch_count; i++)
         if (!put(memory, &stubs->patches[i], stubs->patches[i].patched))
@@ -118,12 +129,13 @@ bool stubs_apply(const struct stubs *stubs, int memory)
 
 bool stubs_revert(const struct stubs *stubs, int memory)
 {
+    struct view view = {.memory = memory};
     /* The first is a long jump and goes last. A short one's bytes could be there by chance. */
-    if (stubs->patch_count == 0 || !holds(memory, stubs->patches, stubs->patches[0].patched))
+    if (stubs->patch_count == 0 || !holds(&view, stubs->patches, stubs->patches[0].patched))
         return true;
     for (size_t i = stubs->patch_count; i-- > 0;) {
         const struct patch *patch = &stubs->patches[i];
-        if (holds(memory, patch, patch->patched) && !put(memory, patch, patch->original))
+        if (holds(&view, patch, patch->patched) && !put(memory, patch, patch->original))
             return false;
     }
     return true;
