@@ -6,9 +6,12 @@
 #include "tracer/ptrace/filter.h"
 #include "tracer/ptrace/stops.h"
 
+#include <errno.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #define ORPHANED_AFTER_NS (500 * NS_PER_MS)
 
@@ -113,7 +116,8 @@ void add_clone(struct tracee *creator, pid_t child)
                             .shares_descriptors = flags & CLONE_FILES,
                             .suspends_creator = flags & CLONE_VFORK};
     const struct process_identity *identity = &parent->process.identity;
-    if (flags & CLONE_THREAD)
+    /* Not from the flags, which may be in memory that we are not allowed to read. */
+    if (syscall(SYS_tgkill, identity->pid, child, 0) == 0 || errno == EPERM)
         add_thread(parent, child, &origin);
     else
         add_process(engine, parent, child, flags & CLONE_PARENT ? identity->ppid : identity->pid,

@@ -44,6 +44,9 @@ static void resume_as(struct tracee *tracee, enum run_mode mode, int signal)
         [RUN_FREE] = PTRACE_CONT, [RUN_STEPPING] = PTRACE_SYSCALL, [RUN_LISTENING] = PTRACE_LISTEN};
     tracee->mode = mode;
     tracee->in_kernel &= mode == RUN_STEPPING;
+    /* Its exit will not be seen. This happens only once the engine is letting go. */
+    if (mode == RUN_FREE && tracee->open.state == CALL_RUNNING)
+        tracee->open = (struct open_call){0};
     tracee->stopped = tracee->held = false;
     stopwatch_start(&tracee->watch, now_ns());
     /* This fails only if the thread has been killed, and then its end is the next news. */
