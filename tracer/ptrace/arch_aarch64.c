@@ -47,12 +47,18 @@ static struct call_registers decode(const struct registers *registers)
     const uint32_t *r = registers->narrow;
     const unsigned long long *x = registers->wide.regs;
     if (is_narrow(registers))
-        return (struct call_registers){
-            ABI_ARM,       r[ARM_NUMBER], {r[0], r[1], r[2], r[3], r[4], r[5]},
-            (int32_t)r[0], r[ARM_PC],     r[ARM_SP]};
-    return (struct call_registers){
-        ABI_AARCH64,   (int32_t)x[NUMBER], {x[0], x[1], x[2], x[3], x[4], x[5]},
-        (int64_t)x[0], registers->wide.pc, registers->wide.sp};
+        return (struct call_registers){.abi = ABI_ARM,
+                                       .number = r[ARM_NUMBER],
+                                       .arguments = {r[0], r[1], r[2], r[3], r[4], r[5]},
+                                       .result = (int32_t)r[0],
+                                       .instruction_pointer = r[ARM_PC],
+                                       .stack_pointer = r[ARM_SP]};
+    return (struct call_registers){.abi = ABI_AARCH64,
+                                   .number = (int32_t)x[NUMBER],
+                                   .arguments = {x[0], x[1], x[2], x[3], x[4], x[5]},
+                                   .result = (int64_t)x[0],
+                                   .instruction_pointer = registers->wide.pc,
+                                   .stack_pointer = registers->wide.sp};
 }
 
 /* Sets the first register and, unless PAST_CALL is 0, the program counter. */

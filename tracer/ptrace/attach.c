@@ -220,8 +220,10 @@ static bool any_unsettled(const struct engine *engine, int64_t now)
         const struct thread *thread;
         LIST_FOREACH (thread, &process->process.threads, siblings) {
             const struct tracee *tracee = tracee_of(thread);
-            if (is_unsettled(tracee) && tracee->pursuit.since_ns &&
-                now - tracee->pursuit.since_ns < SETTLE_NS)
+            const struct pursuit *pursuit = &tracee->pursuit;
+            bool may_last = tracee->interrupted || pursuit->saw_transfer;
+            if (is_unsettled(tracee) && pursuit->since_ns &&
+                (!may_last || now - pursuit->since_ns < SETTLE_NS))
                 return true;
         }
     }
@@ -244,7 +246,7 @@ static void report_late_threads(struct engine *engine)
     LIST_FOREACH (process, &engine->all_processes, all) {
         const struct thread *thread;
         LIST_FOREACH (thread, &process->process.threads, siblings) {
-            if (tracee_of(thread)->pursuit.saw_transfer && !tracee_of(thread)->interrupted)
+            if (tracee_of(thread)->pursuit.since_ns && !tracee_of(thread)->interrupted)
                 emit_caveat(&engine->context, &process->process,
                             "tracing of thread %d started late, so as not to cut short a transfer "
                             "under way; calls just after that may be missing",

@@ -17,6 +17,7 @@ struct budget {
     int64_t spent_until_ns; /* of the thread's tracing time */
     int64_t cpu_ns;         /* since its last call finished */
     struct call_sample *sample;
+    size_t calls_seen;
 
     bool runs_free;
     int64_t next_window_ns;
@@ -104,7 +105,9 @@ void budget_charge_lap(struct tracee *tracee, const struct lap *lap)
     }
     if (tracee->mode == RUN_STEPPING)
         budget->cpu_ns += lap->cpu_ns == UNMEASURED ? lap->end_ns - lap->start_ns : lap->cpu_ns;
-    if (budget->credit_ns < 0 && tracee->open.state == CALL_RUNNING)
+    /* A program's first calls are like none that follow, and must be out of the sample. */
+    if (budget->credit_ns < 0 && budget->calls_seen >= 3 * SAMPLE_SIZE / 2 &&
+        tracee->open.state == CALL_RUNNING)
         close_window(tracee, lap->end_ns);
 }
 
@@ -117,6 +120,7 @@ bool budget_sample_call(struct tracee *tracee, const struct open_call *open,
     if (!span->partial)
         call_sample_add(budget->sample, open, span, budget->cpu_ns);
     budget->cpu_ns = 0;
+    budget->calls_seen++;
     /* A call that a window opened on is part of the estimate, unless the thread stayed in it. */
     return !open->call.began_untraced || !budget->next_window_ns ||
            span->duration_ns > WINDOW_COST_NS;

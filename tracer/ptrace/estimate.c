@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 
-enum { SAMPLE_SIZE = 512, RARE_MARK = 16 };
+enum { RARE_MARK = 16 };
 
 struct sampled_call {
     struct span span;

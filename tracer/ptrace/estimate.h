@@ -12,6 +12,8 @@ struct readings {
 
 struct readings take_readings(pid_t tid);
 
+/* The last so many calls that were seen. */
+enum { SAMPLE_SIZE = 256 };
 struct call_sample;
 
 struct call_sample *call_sample_new(void);

@@ -7,6 +7,7 @@
 #include "tracer/ptrace/transfer.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -16,8 +17,11 @@
 /* A transfer that can be cut short is one that sleeps. So long on a CPU without, there is none. */
 #define SLEEPLESS_NS (2 * NS_PER_MS)
 #define SLEEPLESS_NUDGED_NS (10 * NS_PER_MS)
-#define SLEEPLESS_UNMEASURED_NS (20 * NS_PER_MS)
-#define PATIENCE_NS (150 * NS_PER_MS)
+#define SLEEPLESS_TICKED_NS (20 * NS_PER_MS)
+#define SUSPICION_FACTOR 20
+#define PATIENCE_NS (50 * NS_PER_MS)
+/* For a thread that sleeps where /proc shows no call, as in a page fault. */
+#define UNREADABLE_NS (150 * NS_PER_MS)
 
 void interrupt(struct tracee *tracee)
 {
@@ -87,24 +91,44 @@ void end_pursuit(struct tracee *tracee)
     tracee->pursuit = (struct pursuit){.nudge = -1};
 }
 
-/* /proc does not say whether a running thread is in a call, so watch how it behaves. */
+static bool writes_in_bulk(pid_t tid)
+{
+    AUTO_FREE char *io = proc_read(tid, "io");
+    return io && proc_number(io, "wchar", 10) > PIPE_BUF * proc_number(io, "syscw", 10);
+}
+
+/* Sets *PRECISE to whether it is better than to a tick. */
+static int64_t cpu_time_ns(pid_t tid, bool *precise)
+{
+    struct proc_schedstat schedstat;
+    struct proc_stat stat = {0};
+    if ((*precise = proc_schedstat(tid, &schedstat)))
+        return schedstat.cpu_ns;
+    proc_thread_stat(tid, &stat);
+    return stat.user_ns + stat.kernel_ns;
+}
+
+/* /proc does not say whether a running thread is in a call, so watch how it behaves. Only its own
+ * CPU time counts: one that waits for a CPU may be waiting in the middle of a transfer. */
 static bool seems_clear_of_transfers(struct tracee *tracee, const struct proc_status *status,
-                                     int64_t now)
+                                     bool first_look)
 {
     struct pursuit *pursuit = &tracee->pursuit;
-    struct proc_schedstat schedstat;
-    bool measured = proc_schedstat(tid_of(tracee), &schedstat);
-    int64_t progress_ns = measured ? schedstat.cpu_ns : now;
-    if (status->voluntary_switches != pursuit->voluntary_switches || status->state != 'R' ||
-        !pursuit->cpu_ns) {
+    bool precise;
+    int64_t cpu_ns = cpu_time_ns(tid_of(tracee), &precise);
+    if (first_look)
+        pursuit->first_cpu_ns = cpu_ns;
+    if (first_look || status->voluntary_switches != pursuit->voluntary_switches ||
+        status->state != 'R') {
         pursuit->voluntary_switches = status->voluntary_switches;
-        pursuit->cpu_ns = progress_ns;
+        pursuit->cpu_ns = cpu_ns;
     }
-    int64_t enough_ns = !measured             ? SLEEPLESS_UNMEASURED_NS
+    int64_t enough_ns = !precise              ? SLEEPLESS_TICKED_NS
                         : pursuit->nudge >= 0 ? SLEEPLESS_NUDGED_NS
                                               : SLEEPLESS_NS;
-    return progress_ns - pursuit->cpu_ns >= enough_ns ||
-           (!pursuit->saw_transfer && now - pursuit->since_ns >= PATIENCE_NS);
+    if (pursuit->saw_transfer || writes_in_bulk(tid_of(tracee)))
+        return cpu_ns - pursuit->cpu_ns >= SUSPICION_FACTOR * enough_ns;
+    return cpu_ns - pursuit->cpu_ns >= enough_ns || cpu_ns - pursuit->first_cpu_ns >= PATIENCE_NS;
 }
 
 /* Whether a free thread can be interrupted now. */
@@ -126,7 +150,9 @@ static bool look_at(struct tracee *tracee, int64_t now)
         return true;
     if (first_look && engine_of(tracee)->clocks.available[CLOCK_KIND_SWITCHES])
         pursuit->nudge = arm_nudge(tid_of(tracee), &status);
-    return seems_clear_of_transfers(tracee, &status, now) && !asleep;
+    return (seems_clear_of_transfers(tracee, &status, first_look) && !asleep) ||
+           (!asleep && status.state != 'R' && !pursuit->saw_transfer &&
+            now - pursuit->since_ns >= UNREADABLE_NS);
 }
 
 static void pursue_free_thread(struct tracee *tracee)

@@ -45,7 +45,8 @@ struct pursuit {
     int64_t since_ns; /* 0 if there is none */
     int64_t next_look_ns;
     int64_t voluntary_switches;
-    int64_t cpu_ns;
+    int64_t first_cpu_ns;
+    int64_t cpu_ns; /* when it was last seen to have slept */
     bool saw_transfer;
     int nudge; /* a descriptor, or -1 */
 };
