@@ -18,8 +18,12 @@ check-vm-bare check-vm-3.10: check-vm-%: all $(check_DATA) build/source.stamp
 	@$(VM_PLAN) | $(srcdir)/tests/vm/run $* build/source .
 
 check-vm-aarch64: build-aarch64
-	@{ $(VM_PLAN); printf '0 %s\n' $(UNIT_TESTS); } | \
+	@{ $(VM_PLAN); $(MAKE) --silent --no-print-directory -C build/aarch64 plan-unit-tests; } | \
 	    $(srcdir)/tests/vm/run aarch64 build/source build/aarch64
+
+.PHONY: plan-unit-tests
+plan-unit-tests:
+	@printf '0 %s\n' $(UNIT_TESTS)
 
 # clang, because Debian's cross gcc cannot be installed beside gcc-multilib.
 build-aarch64: build/source.stamp
