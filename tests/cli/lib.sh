@@ -136,11 +136,15 @@ share() {
 
 # Starts a program that prints "ready" and then reads its input. Sets $target.
 start_target() {
+    # wrk fails if it inherits many descriptors.
+    if [[ -n ${target_input-} ]] && has_ended "${input_reader-}"; then
+        exec {target_input}>&-
+    fi
     rm -f target.in target.out
     mkfifo target.in
     exec {target_input}<>target.in
     "$@" <target.in >target.out {target_input}>&- &
-    target=$!
+    target=$! input_reader=$!
     own "$target"
     wait_until grep -qs '^ready' target.out
 }
