@@ -55,7 +55,7 @@ static const struct argp_option options[] = {
 
     GROUP("Other questions:", 5),
     OPTION("now", KEY_NOW, NULL, "What each thread is waiting in, without attaching"),
-    OPTIONAL_VALUE("cpu", KEY_CPU, "HZ", "Which code uses the CPU (99 samples a second)"),
+    OPTIONAL_VALUE("cpu", KEY_CPU, "HZ", "Which code uses the CPU (199 samples a second)"),
     OPTION("faults", KEY_FAULTS, NULL, "How long major page faults take, by file"),
     OPTION("wakeups", KEY_WAKEUPS, NULL, "How late threads wake from timed waits, and why"),
     OPTION("doctor", KEY_DOCTOR, NULL, "What works on this host, and why not"),
