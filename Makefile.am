@@ -35,11 +35,6 @@ gnulib_libgnu_a_CFLAGS += -w
 include base/local.mk
 include syscalls/local.mk
 include tracer/local.mk
-include tracer/host/local.mk
-include tracer/inline/local.mk
-include tracer/perf/local.mk
-include tracer/stacks/local.mk
-include tracer/targets/local.mk
 include report/local.mk
 include report/load/local.mk
 include report/visual/local.mk

@@ -1,8 +1,8 @@
 #include "base/clock.h"
 #include "cli/load.h"
 #include "cli/session.h"
-#include "tracer/host/doctor.h"
-#include "tracer/targets/now.h"
+#include "tracer/doctor/doctor.h"
+#include "tracer/observers/targets/now.h"
 
 #include <errno.h>
 #include <signal.h>

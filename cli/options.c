@@ -4,7 +4,7 @@
 #include "cli/conflicts.h"
 #include "cli/console.h"
 #include "cli/values.h"
-#include "tracer/stacks/cpu.h"
+#include "tracer/observers/cpu/cpu.h"
 
 #include <errno.h>
 #include <limits.h>

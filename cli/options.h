@@ -5,7 +5,7 @@
 #include "report/recorder.h"
 #include "report/report.h"
 #include "tracer/options.h"
-#include "tracer/proc/proc.h"
+#include "tracer/os/proc.h"
 
 enum mode {
     MODE_TRACE,

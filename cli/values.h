@@ -1,7 +1,7 @@
 /* The values of options. Each parser returns false for text that is not wholly such a value. */
 #pragma once
 
-#include "tracer/proc/proc.h"
+#include "tracer/os/proc.h"
 
 /* 10s, 1.5m, 250ms, 1m30s; a bare number is seconds. */
 bool parse_time(const char *text, int64_t *ns);

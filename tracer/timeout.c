@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "syscalls/classes.h"
-#include "tracer/proc/memory.h"
+#include "tracer/os/memory.h"
 
 #include <linux/futex.h>
 

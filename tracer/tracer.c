@@ -2,11 +2,11 @@
 #include "tracer/tracer.h"
 
 #include "base/clock.h"
-#include "tracer/clock/calibrate.h"
-#include "tracer/host/refusal.h"
-#include "tracer/ptrace/attach.h"
-#include "tracer/ptrace/launch.h"
-#include "tracer/ptrace/leave.h"
+#include "tracer/backends/ptrace/attach.h"
+#include "tracer/backends/ptrace/calibrate.h"
+#include "tracer/backends/ptrace/launch.h"
+#include "tracer/backends/ptrace/leave.h"
+#include "tracer/os/refusal.h"
 
 #include <errno.h>
 #include <fcntl.h>

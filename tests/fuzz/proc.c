@@ -1,6 +1,6 @@
-#include "tracer/proc/proc.h"
+#include "tracer/os/proc.h"
 #include "tests/fuzz/fuzz.h"
-#include "tracer/proc/maps.h"
+#include "tracer/os/maps.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

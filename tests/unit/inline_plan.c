@@ -1,6 +1,6 @@
 /* Plans for real C libraries, and for the awkward code in tests/fixtures/probed_library.c. */
 #include "tests/unit/unit.h"
-#include "tracer/inline/x86_64/plan.h"
+#include "tracer/backends/inline/x86_64/plan.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 /* The reader's side of a ring, with this program playing the probes. */
 #include "tests/unit/unit.h"
-#include "tracer/inline/ring.h"
+#include "tracer/backends/inline/ring.h"
 
 #include <pthread.h>
 #include <sys/mman.h>

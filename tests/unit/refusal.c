@@ -1,7 +1,7 @@
 /* Hosts that a test cannot set up. tests/cli/refusals.test has those that it can. */
 #include "base/memory.h"
 #include "tests/unit/unit.h"
-#include "tracer/host/facts.h"
+#include "tracer/os/host_facts.h"
 
 #include <errno.h>
 #include <string.h>

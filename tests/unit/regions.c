@@ -1,4 +1,4 @@
-#include "tracer/perf/regions.h"
+#include "tracer/observers/faults/regions.h"
 
 #include "tests/unit/unit.h"
 

@@ -1,7 +1,7 @@
 #include "tests/unit/unit.h"
 
-#include "tracer/stacks/store.h"
-#include "tracer/stacks/waits.h"
+#include "tracer/observers/stacks/store.h"
+#include "tracer/observers/stacks/waits.h"
 
 #include <malloc.h>
 

@@ -1,5 +1,5 @@
 /* Causes of lateness that a test cannot bring about. */
-#include "tracer/wakeups/suspects.h"
+#include "tracer/observers/wakeups/suspects.h"
 
 #include "base/clock.h"
 #include "tests/unit/unit.h"

@@ -1,8 +1,8 @@
 #include "tests/unit/unit.h"
 
 #include "base/clock.h"
-#include "tracer/targets/decode.h"
-#include "tracer/targets/replay.h"
+#include "tracer/observers/targets/decode.h"
+#include "tracer/observers/targets/replay.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>

@@ -1,0 +1,27 @@
+/* When descriptors were last closed, so that one read from /proc now is not blamed for a call that
+ * was made on an earlier holder of its number. */
+#pragma once
+
+#include "tracer/backends/inline/ring.h"
+
+enum { CLOSE_SLOTS = 1024 };
+
+struct closes {
+    /* One past the ring position of the latest close. Descriptors share slots. */
+    uint64_t latest[CLOSE_SLOTS];
+    uint64_t latest_range;
+    uint64_t seen_to;
+};
+
+struct descriptor_range {
+    unsigned first, last;
+};
+
+/* Whether the call in ENTRY takes descriptors' numbers from them. */
+bool closes_descriptors(const struct record *entry, struct descriptor_range *range);
+
+void closes_note(struct closes *closes, struct descriptor_range range, uint64_t position);
+
+/* Looks through RING's unread records too. */
+bool closed_since(struct closes *closes, const struct ring *ring, int descriptor,
+                  uint64_t position);

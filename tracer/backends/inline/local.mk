@@ -1,0 +1,60 @@
+# Keeps config.h from including a C header in assembly code.
+AM_CCASFLAGS = -DHAVE_C_STATIC_ASSERT
+
+if HAVE_ZYDIS
+liblattrace_a_SOURCES += \
+	%D%/closes.c %D%/closes.h \
+	%D%/injection.h \
+	%D%/inline.c \
+	%D%/install.c \
+	%D%/layout.h \
+	%D%/machine.h \
+	%D%/object.c %D%/object.h \
+	%D%/obstacles.c %D%/obstacles.h \
+	%D%/pairing.c %D%/pairing.h \
+	%D%/patching.c %D%/patching.h \
+	%D%/reader.c %D%/reader.h \
+	%D%/remove.c \
+	%D%/ring.c %D%/ring.h \
+	%D%/signals.c \
+	%D%/stubs.c %D%/stubs.h \
+	%D%/subject.c %D%/subject.h \
+	%D%/survey.c %D%/survey.h \
+	%D%/ticks.c %D%/ticks.h \
+	%D%/worksite.c %D%/worksite.h \
+	%D%/x86_64/entrances.c \
+	%D%/x86_64/generate.c \
+	%D%/x86_64/injection.c \
+	%D%/x86_64/instruction.c %D%/x86_64/instruction.h \
+	%D%/x86_64/listing.c %D%/x86_64/listing.h \
+	%D%/x86_64/plan.c %D%/x86_64/plan.h \
+	%D%/x86_64/probes.S %D%/x86_64/probes.h \
+	%D%/x86_64/registers.h \
+	%D%/x86_64/threads.c
+
+CLI_TESTS += tests/cli/inline.test
+BENCHMARKS += bench/inline.sh
+FIXTURES += tests/fixtures/probed tests/fixtures/stopwatch tests/fixtures/vigilant
+OTHER_FIXTURES += tests/fixtures/probed_static tests/fixtures/probed_library.so \
+	tests/fixtures/awkward.so tests/fixtures/unpatchable.so tests/fixtures/fuse.so
+UNIT_TESTS += tests/unit/inline_plan tests/unit/inline_ring
+else
+liblattrace_a_SOURCES += %D%/unsupported.c
+endif
+
+dist_doc_DATA += docs/inline.md
+# Also those that this configuration does not use.
+EXTRA_DIST += bench/inline.sh tests/cli/inline.test tests/fixtures/fuse.c tests/fixtures/probed.c \
+	tests/fixtures/probed_library.c tests/fixtures/stopwatch.c tests/fixtures/vigilant.c
+
+tests/fixtures/probed tests/fixtures/vigilant: FIXTURE_LIBS = -ldl
+tests/fixtures/vigilant: FIXTURE_FLAGS = -fexceptions
+tests/fixtures/probed_static: tests/fixtures/probed.c tests/fixtures/fixture.h
+	$(AM_V_CCLD)$(MKDIR_P) $(@D) && $(FIXTURE_CC) -static -s -DNO_LOADER -o $@ $<
+tests/fixtures/unpatchable.so: FIXTURE_FLAGS = -DUNPATCHABLE
+tests/fixtures/awkward.so: FIXTURE_FLAGS = -DAWKWARD
+tests/fixtures/probed_library.so tests/fixtures/awkward.so tests/fixtures/unpatchable.so: \
+		tests/fixtures/probed_library.c
+	$(AM_V_CCLD)$(MKDIR_P) $(@D) && $(FIXTURE_CC) -shared -fPIC -o $@ $<
+tests/fixtures/fuse.so: tests/fixtures/fuse.c
+	$(AM_V_CCLD)$(MKDIR_P) $(@D) && $(FIXTURE_CC) -shared -fPIC -o $@ $< -ldl

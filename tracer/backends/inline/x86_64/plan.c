@@ -1,0 +1,352 @@
+#include "tracer/backends/inline/x86_64/plan.h"
+
+#include "tracer/backends/inline/x86_64/listing.h"
+#include "tracer/backends/inline/x86_64/registers.h"
+
+#include <inttypes.h>
+#include <sys/syscall.h>
+#include <sys/user.h>
+
+enum { LONGEST_WINDOW = 6, SHORT_REACH = 127, MOST_TO_EXIT = 3 };
+
+struct planner {
+    struct plan *plan;
+    struct listing listing;
+    ARRAY_OF(struct instruction *) needed; /* must be moved */
+    uint8_t *claimed;                      /* for each instruction, how many of its bytes */
+};
+
+static struct instruction *first_listed(const struct planner *planner)
+{
+    return planner->listing.instructions.items;
+}
+
+/* The instruction that starts where INSTRUCTION ends, or NULL. */
+static struct instruction *next_of(const struct planner *planner, struct instruction *instruction)
+{
+    struct instruction *next = instruction + 1;
+    bool listed = next < first_listed(planner) + planner->listing.instructions.count;
+    return listed && next->address == instruction_end(instruction) ? next : NULL;
+}
+
+static uint8_t *claim_on(const struct planner *planner, const struct instruction *instruction)
+{
+    return &planner->claimed[instruction - first_listed(planner)];
+}
+
+/* A killed writer can stop between two pages, but not within one. */
+static bool is_within_page(uint64_t address, size_t size)
+{
+    return address % PAGE_SIZE + size <= PAGE_SIZE;
+}
+
+/* How many bytes moving COUNT instructions would free, with the padding after them. */
+static size_t room_of(const struct planner *planner, struct instruction *first, size_t count)
+{
+    struct instruction *at = first;
+    size_t room = 0;
+    for (size_t i = 0; i < count; i++, at = next_of(planner, at)) {
+        if (!at || at->kind >= INSTRUCTION_CALL || at->is_padding || *claim_on(planner, at) ||
+            (i > 0 && (at->is_target || !instruction_falls_through(at - 1))))
+            return 0;
+        room += at->length;
+    }
+    for (; at && at->is_padding && !*claim_on(planner, at); at = next_of(planner, at))
+        room += at->length;
+    return room;
+}
+
+static void claim_bytes(struct planner *planner, struct instruction *at, uint64_t end)
+{
+    for (; at && at->address < end; at = next_of(planner, at))
+        *claim_on(planner, at) = MIN(at->length, end - at->address);
+}
+
+static void add_window(struct planner *planner, struct instruction *first, size_t count,
+                       size_t overwritten, uint64_t hop)
+{
+    struct plan *plan = planner->plan;
+    ARRAY_PUSH(&plan->windows, (struct window){plan->instructions.count, count, hop});
+    for (size_t i = 0; i < count; i++) {
+        first[i].can_repeat = instructions_can_repeat(first, i + 1);
+        ARRAY_PUSH(&plan->instructions, first[i]);
+    }
+    claim_bytes(planner, first,
+                MAX(first->address + overwritten, instruction_end(first + count - 1)));
+}
+
+/* The shortest window around NEEDED with room for a jump of SIZE. Returns its count, or 0. */
+static size_t find_window(const struct planner *planner, struct instruction *needed, size_t size,
+                          size_t most, struct instruction **first)
+{
+    for (size_t count = 1; count <= most; count++) {
+        for (size_t back = 0; back < count && needed >= first_listed(planner) + back; back++) {
+            *first = needed - back;
+            if (room_of(planner, *first, count) >= size && is_within_page((*first)->address, size))
+                return count;
+        }
+    }
+    return 0;
+}
+
+static bool can_hop(uint64_t from, uint64_t hop)
+{
+    return hop + SHORT_REACH >= from && hop <= from + SHORT_REACH && is_within_page(hop, JUMP_SIZE);
+}
+
+static uint64_t hop_in_padding(struct planner *planner, struct instruction *at, uint64_t from)
+{
+    uint64_t hop = at->address + *claim_on(planner, at), end = hop;
+    if (!at->is_padding || hop == instruction_end(at))
+        return 0;
+    for (struct instruction *run = at; run && run->is_padding; run = next_of(planner, run)) {
+        if (run != at && *claim_on(planner, run))
+            break;
+        end = instruction_end(run);
+    }
+    if (end < hop + JUMP_SIZE || !can_hop(from, hop))
+        return 0;
+    claim_bytes(planner, at, hop + JUMP_SIZE);
+    return hop;
+}
+
+/* Moves innocent instructions, for the room that is left beside the jump to their stub. */
+static uint64_t hop_by_eviction(struct planner *planner, struct instruction *at, uint64_t from)
+{
+    uint64_t hop = at->address + JUMP_SIZE;
+    if (!can_hop(from, hop) || !is_within_page(at->address, JUMP_SIZE))
+        return 0;
+    for (size_t count = 1; count <= LONGEST_WINDOW; count++) {
+        if (room_of(planner, at, count) >= 2 * JUMP_SIZE) {
+            add_window(planner, at, count, 2 * JUMP_SIZE, 0);
+            return hop;
+        }
+    }
+    return 0;
+}
+
+static uint64_t find_hop(struct planner *planner, struct instruction *from,
+                         uint64_t (*make)(struct planner *, struct instruction *, uint64_t))
+{
+    ptrdiff_t index = from - first_listed(planner);
+    for (ptrdiff_t step = 2; step <= 2 * SHORT_REACH; step++) {
+        ptrdiff_t near = index + (step % 2 ? -step / 2 : step / 2);
+        if (near < 0 || (size_t)near >= planner->listing.instructions.count)
+            continue;
+        uint64_t hop = make(planner, first_listed(planner) + near, from->address);
+        if (hop)
+            return hop;
+    }
+    return 0;
+}
+
+static void move_with_long_jumps(struct planner *planner, size_t most)
+{
+    ARRAY_FOREACH (needed, &planner->needed) {
+        struct instruction *first;
+        size_t count = find_window(planner, *needed, JUMP_SIZE, most, &first);
+        if (count > 0)
+            add_window(planner, first, count, JUMP_SIZE, 0);
+    }
+}
+
+static bool move_with_short_jump(struct planner *planner, struct instruction *needed)
+{
+    struct instruction *first;
+    size_t count = find_window(planner, needed, SHORT_JUMP_SIZE, LONGEST_WINDOW, &first);
+    if (count == 0)
+        return false;
+    claim_bytes(planner, first, first->address + SHORT_JUMP_SIZE);
+    claim_bytes(planner, first + count - 1, instruction_end(first + count - 1));
+    uint64_t hop = find_hop(planner, first, hop_in_padding);
+    if (!hop)
+        hop = find_hop(planner, first, hop_by_eviction);
+    if (hop)
+        add_window(planner, first, count, SHORT_JUMP_SIZE, hop);
+    return hop;
+}
+
+/* musl's detached threads unmap their own stack, where a probe would save registers, and exit. */
+static bool leads_to_exit(const struct planner *planner, struct instruction *at)
+{
+    for (int i = 0; i < MOST_TO_EXIT && (at = next_of(planner, at)); i++)
+        if (at->kind != INSTRUCTION_PLAIN)
+            return at->kind == INSTRUCTION_SYSCALL &&
+                   constant_in_rax(first_listed(planner), at) == SYS_exit;
+    return false;
+}
+
+/* Nothing can unwind through a call that has no unwind entry, and none need wait in a pure one. */
+static bool may_move(const struct instruction *at, long number)
+{
+    return at->kind == INSTRUCTION_SYSCALL &&
+           (!at->can_unwind ||
+            (number >= 0 && syscall_by_number(machine_abi, number)->sets & SET_PURE));
+}
+
+static bool can_be_reaimed(const struct planner *planner, const struct instruction *call)
+{
+    return call->kind == INSTRUCTION_CALL && call->length == JUMP_SIZE && call->target &&
+           !call->displacement_offset && call->target != planner->listing.gate &&
+           is_within_page(call->address, JUMP_SIZE);
+}
+
+static bool has_room_around(const struct planner *planner, struct instruction *at, bool returns)
+{
+    struct instruction *first, *next = next_of(planner, at);
+    if (at->is_entrance || (at > first_listed(planner) && instruction_follows(at - 1, at) &&
+                            !find_window(planner, at - 1, SHORT_JUMP_SIZE, LONGEST_WINDOW, &first)))
+        return false;
+    return !returns ||
+           (next && ((at->kind == INSTRUCTION_SYSCALL && can_be_reaimed(planner, next)) ||
+                     find_window(planner, next, SHORT_JUMP_SIZE, LONGEST_WINDOW, &first)));
+}
+
+static void need_neighbours(struct planner *planner, struct instruction *at, bool returns)
+{
+    if (at > first_listed(planner) && instruction_follows(at - 1, at))
+        ARRAY_PUSH(&planner->needed, at - 1);
+    if (at->is_target)
+        ARRAY_FOREACH (source, &planner->listing.instructions)
+            if (source->target == at->address)
+                ARRAY_PUSH(&planner->needed, source);
+    if (returns && at[1].kind == INSTRUCTION_CALL)
+        add_window(planner, at + 1, 1, JUMP_SIZE, 0);
+    else if (returns)
+        ARRAY_PUSH(&planner->needed, at + 1);
+}
+
+static bool add_site(struct planner *planner, struct instruction *at, long number)
+{
+    struct instruction *next = next_of(planner, at);
+    struct site site = {
+        .address = at->address,
+        .end = instruction_end(at),
+        .number = number,
+        .calls_gate = at->kind == INSTRUCTION_CALL,
+        .returns = !(next && next->kind == INSTRUCTION_TRAP) &&
+                   !(number == SYS_munmap && leads_to_exit(planner, at)),
+    };
+    site.moves = !has_room_around(planner, at, site.returns);
+    if (site.moves && !may_move(at, number))
+        return false;
+    if (site.moves)
+        ARRAY_PUSH(&planner->needed, at);
+    else
+        need_neighbours(planner, at, site.returns);
+    ARRAY_PUSH(&planner->plan->sites, site);
+    return true;
+}
+
+bool may_ring_before(long number)
+{
+    return number < 0 || number == SYS_seccomp || number == SYS_prctl || number == SYS_arch_prctl;
+}
+
+/* Returns the address of a site that cannot be covered, or 0. */
+static uint64_t find_sites(struct planner *planner, const struct wanted_calls *wanted)
+{
+    const struct listing *listing = &planner->listing;
+    ARRAY_FOREACH (at, &listing->instructions) {
+        long number = -1;
+        if (at->kind == INSTRUCTION_SYSCALL_32)
+            return at->address;
+        if (listing->gate && at->target == listing->gate && !at->displacement_offset) {
+            if (at->kind != INSTRUCTION_CALL)
+                return at->address;
+        } else if (at->kind == INSTRUCTION_SYSCALL && at->address != listing->gate_syscall) {
+            number = constant_in_rax(first_listed(planner), at);
+        } else {
+            continue;
+        }
+        bool probed = may_ring_before(number) || number == SYS_mmap || interest_in(wanted, number);
+        if (probed && !add_site(planner, at, number))
+            return at->address;
+    }
+    return 0;
+}
+
+/* Windows of one instruction come first: no thread or signal frame can point into those. */
+static uint64_t find_windows(struct planner *planner)
+{
+    ARRAY_FOREACH (site, &planner->plan->sites)
+        if (site->moves)
+            listing_find(&planner->listing, site->address)->kind = INSTRUCTION_MOVABLE_SYSCALL;
+    move_with_long_jumps(planner, 1);
+    move_with_long_jumps(planner, LONGEST_WINDOW);
+    ARRAY_FOREACH (needed, &planner->needed)
+        if (!*claim_on(planner, *needed) && !move_with_short_jump(planner, *needed))
+            return (*needed)->address;
+    return 0;
+}
+
+struct plan *plan_make(const struct object *object, const struct wanted_calls *wanted,
+                       char **obstacle)
+{
+    struct planner planner = {.plan = NEW(struct plan), .listing = listing_make(object)};
+    planner.claimed = allocated(calloc(planner.listing.instructions.count + 1, 1));
+    planner.plan->object = object;
+    planner.plan->gate_syscall = planner.listing.gate_syscall;
+
+    uint64_t stuck = find_sites(&planner, wanted);
+    if (!stuck)
+        stuck = find_windows(&planner);
+    if (planner.listing.unclear)
+        *obstacle = format_text("has code at %#" PRIx64 " that cannot be told from data",
+                                planner.listing.unclear);
+    else if (stuck)
+        *obstacle =
+            format_text("has a system call near %#" PRIx64 " that cannot be patched", stuck);
+    else if (planner.plan->sites.count > 0 && object->has_text_relocations)
+        *obstacle = copy_text("has code that is rewritten as it is loaded");
+
+    free(planner.listing.instructions.items);
+    free(planner.needed.items);
+    free(planner.claimed);
+    if (planner.plan->sites.count == 0 || *obstacle) {
+        plan_free(planner.plan);
+        return NULL;
+    }
+    free(plan_generate(planner.plan, (struct placement){0}, &planner.plan->stubs_size));
+    return planner.plan;
+}
+
+size_t plan_stubs_size(const struct plan *plan)
+{
+    return plan->stubs_size;
+}
+
+void plan_free(struct plan *plan)
+{
+    if (!plan)
+        return;
+    free(plan->sites.items);
+    free(plan->windows.items);
+    free(plan->instructions.items);
+    free(plan);
+}
+
+static int compare_with_site(const void *key, const void *element)
+{
+    const uint64_t *address = key;
+    const struct site *site = element;
+    return (*address >= site->end) - (*address < site->address);
+}
+
+const struct site *site_at(const struct plan *plan, uint64_t address)
+{
+    return bsearch(&address, plan->sites.items, plan->sites.count, sizeof(struct site),
+                   compare_with_site);
+}
+
+struct stage plan_stage(const struct plan *plan, uint64_t address)
+{
+    if (plan->gate_syscall && address == plan->gate_syscall)
+        return (struct stage){STAGE_BEFORE_CALL, sizeof(uint64_t)};
+    if (plan->gate_syscall && address == plan->gate_syscall + SYSCALL_SIZE)
+        return (struct stage){STAGE_AFTER_CALL, sizeof(uint64_t)};
+    const struct site *site = site_at(plan, address);
+    if (site && !site->calls_gate && !site->moves)
+        return (struct stage){.step = STAGE_BEFORE_CALL};
+    return (struct stage){.step = site_at(plan, address - 1) ? STAGE_AFTER_CALL : STAGE_ELSEWHERE};
+}

@@ -1,0 +1,29 @@
+/* Estimates the calls that a thread made unseen. Its rate while traced says nothing, since stops
+ * slow it. So recent calls are scaled by a counter that the kernel keeps whether traced or not. */
+#pragma once
+
+#include "tracer/backends/ptrace/tasks.h"
+
+enum yardstick { BY_READS, BY_WRITES, BY_SLEEPS, BY_CPU, YARDSTICK_COUNT };
+
+struct readings {
+    int64_t of[YARDSTICK_COUNT]; /* or UNMEASURED */
+};
+
+struct readings take_readings(pid_t tid);
+
+/* The last so many calls that were seen. */
+enum { SAMPLE_SIZE = 256 };
+struct call_sample;
+
+struct call_sample *call_sample_new(void);
+void call_sample_free(struct call_sample *sample);
+
+/* CPU_NS covers the call and the program's own work before it. */
+void call_sample_add(struct call_sample *sample, const struct open_call *open,
+                     const struct span *span, int64_t cpu_ns);
+
+/* Delivers weighted spans that stand for what THREAD did between the readings, from SINCE_NS on. */
+void emit_estimate(struct call_sample *sample, const struct readings *before,
+                   const struct readings *after, int64_t since_ns, const struct thread *thread,
+                   const struct event_sink *sink);

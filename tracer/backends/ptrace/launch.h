@@ -1,0 +1,19 @@
+/* Starts a command under the engine. */
+#pragma once
+
+#include "tracer/backends/ptrace/engine.h"
+
+struct launcher {
+    pid_t pid;
+    int go;      /* a byte here starts it */
+    int failure; /* gives the errno of a failed exec */
+};
+
+/* Forks the process that will become the command. Returns an error, or NULL. */
+char *launcher_fork(struct launcher *launcher, const struct engine *engine);
+
+/* On the engine's thread. Returns when the command runs, or with an error and its exit status. */
+char *launcher_start(struct launcher *launcher, struct engine *engine, int *exit_status);
+
+/* Ends a launcher that was never started. */
+void launcher_dismiss(struct launcher *launcher);

@@ -1,0 +1,293 @@
+#include "tracer/backends/ptrace/wait.h"
+
+#include "base/clock.h"
+#include "tracer/backends/ptrace/doorbell.h"
+#include "tracer/os/proc.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { ANY_THREAD = 0, FEW_THREADS = 48, SCAN_REST_FACTOR = 12, BATCH = 64 };
+#define BUSY_FOR_NS (2 * NS_PER_MS)
+#define ALL_OURS (__WALL | __WNOTHREAD | WNOHANG)
+
+static enum stop_kind classify(int status)
+{
+    if (!WIFSTOPPED(status))
+        return STOP_GONE;
+    switch (status >> 16) {
+    case 0:
+        return WSTOPSIG(status) == (SIGTRAP | 0x80) ? STOP_SYSCALL : STOP_SIGNAL;
+    case PTRACE_EVENT_SECCOMP:
+        return STOP_SECCOMP;
+    case PTRACE_EVENT_EXEC:
+        return STOP_EXEC;
+    case PTRACE_EVENT_EXIT:
+        return STOP_EXITING;
+    case PTRACE_EVENT_STOP:
+        return WSTOPSIG(status) == SIGTRAP ? STOP_TRAP : STOP_GROUP;
+    default:
+        return STOP_CLONE;
+    }
+}
+
+static int wait_status_of(const siginfo_t *child)
+{
+    switch (child->si_code) {
+    case CLD_EXITED:
+        return W_EXITCODE(child->si_status, 0);
+    case CLD_KILLED:
+        return child->si_status;
+    case CLD_DUMPED:
+        return child->si_status | WCOREFLAG;
+    default:
+        return W_STOPCODE(child->si_status);
+    }
+}
+
+static struct stop stop_of(pid_t tid, int status, bool consumed)
+{
+    return (struct stop){classify(status), tid, WSTOPSIG(status), status, consumed, now_ns()};
+}
+
+static bool find_stop(struct waiter *waiter, pid_t tid, struct stop *stop)
+{
+    int status = 0;
+    pid_t found;
+    if (waiter->can_peek) {
+        siginfo_t child = {0};
+        found = waitid(tid ? P_PID : P_ALL, tid, &child, WEXITED | WNOWAIT | ALL_OURS) < 0
+                    ? -1
+                    : child.si_pid;
+        status = wait_status_of(&child);
+    } else {
+        found = waitpid(tid ? tid : -1, &status, ALL_OURS);
+    }
+    if (tid == ANY_THREAD)
+        waiter->has_children = found >= 0;
+    if (found <= 0)
+        return false;
+    *stop = stop_of(found, status, !waiter->can_peek);
+    return true;
+}
+
+bool peek_stop(struct waiter *waiter, pid_t tid, struct stop *stop)
+{
+    return waiter->can_peek && find_stop(waiter, tid, stop);
+}
+
+bool is_our_tracee(const struct waiter *waiter, pid_t tid)
+{
+    siginfo_t child;
+    struct proc_status status;
+    if (waiter->can_peek)
+        return waitid(P_PID, tid, &child, WEXITED | WNOWAIT | ALL_OURS) == 0;
+    return proc_status(tid, &status) && status.tracer == gettid();
+}
+
+void consume_stop(struct stop *stop)
+{
+    /* Without WEXITED, a tracee that was killed meanwhile is left to be found again. */
+    siginfo_t child;
+    if (!stop->consumed)
+        waitid(P_PID, stop->tid, &child, (stop->kind == STOP_GONE ? WEXITED : WSTOPPED) | ALL_OURS);
+    stop->consumed = true;
+}
+
+void ask_for_hints(struct waiter *waiter, bool hinted)
+{
+    if (hinted == waiter->hinted)
+        return;
+    sigaction(SIGCHLD,
+              &(struct sigaction){.sa_handler = SIG_DFL, .sa_flags = hinted ? 0 : SA_NOCLDSTOP},
+              NULL);
+    waiter->hinted = hinted;
+    waiter->scan_owed = true;
+}
+
+void waiter_init(struct waiter *waiter)
+{
+    siginfo_t child;
+    *waiter =
+        (struct waiter){.has_timer = doorbell_install(), .has_children = true, .scan_owed = true};
+    waiter->can_peek =
+        waitid(P_ALL, 0, &child, WEXITED | WNOWAIT | ALL_OURS) == 0 || errno != EINVAL;
+    poller_init(&waiter->poller);
+    ask_for_hints(waiter, true);
+}
+
+void waiter_end(void)
+{
+    doorbell_remove();
+}
+
+static void mark_busy(struct waiter *waiter, const struct stop *stop)
+{
+    size_t slot = 0;
+    while (slot < waiter->busy_count && waiter->busy[slot].tid != stop->tid)
+        slot++;
+    if (slot == BUSY_THREADS)
+        return;
+    waiter->busy[slot] = (struct busy_thread){stop->tid, stop->seen_ns};
+    waiter->busy_count = MAX(waiter->busy_count, slot + 1);
+}
+
+static size_t serve_busy(struct waiter *waiter, int64_t now, const struct stop_server *server)
+{
+    size_t served = 0;
+    for (size_t slot = waiter->busy_count; slot-- > 0;) {
+        struct busy_thread *thread = &waiter->busy[slot];
+        struct stop stop;
+        if (find_stop(waiter, thread->tid, &stop)) {
+            thread->seen_ns = stop.seen_ns;
+            server->serve(server->context, &stop);
+            served++;
+        } else if (now - thread->seen_ns > BUSY_FOR_NS) {
+            *thread = waiter->busy[--waiter->busy_count];
+        }
+    }
+    return served;
+}
+
+static bool contains(const pid_t *tids, size_t count, pid_t tid)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (tids[i] == tid)
+            return true;
+    }
+    return false;
+}
+
+/* The kernel always offers the same tracee first. So one that is back for a second turn is set
+ * aside until those behind it have had theirs. */
+size_t waiter_drain(struct waiter *waiter, size_t thread_count, const struct stop_server *server)
+{
+    pid_t had_turn[BATCH];
+    struct stop set_aside[BATCH], stop;
+    size_t served = 0, aside_count = 0, limit = 2 * thread_count + 2;
+    int64_t scan_start_ns = now_ns();
+    waiter->scan_owed = false;
+    while (find_stop(waiter, ANY_THREAD, &stop)) {
+        if (thread_count > FEW_THREADS)
+            mark_busy(waiter, &stop);
+        if (stop.kind == STOP_SYSCALL && aside_count < BATCH &&
+            contains(had_turn, MIN(served, BATCH), stop.tid)) {
+            consume_stop(&stop);
+            set_aside[aside_count++] = stop;
+        } else {
+            had_turn[served++ % BATCH] = stop.tid;
+            server->serve(server->context, &stop);
+        }
+        if (served >= limit) {
+            waiter->scan_owed = true;
+            break;
+        }
+        if (thread_count > FEW_THREADS)
+            scan_start_ns = now_ns();
+    }
+    if (thread_count > FEW_THREADS) {
+        int64_t now = now_ns();
+        waiter->next_scan_ns = now + MIN(SCAN_REST_FACTOR * (now - scan_start_ns), NS_PER_MS);
+    }
+    for (size_t i = 0; i < aside_count; i++)
+        server->serve(server->context, &set_aside[i]);
+    return served + aside_count;
+}
+
+struct vigil {
+    int64_t timeout_ns;
+    siginfo_t child;
+    volatile long result;
+};
+
+static void block_for_hint(void *context)
+{
+    struct vigil *vigil = context;
+    struct timespec timeout = ns_to_timespec(MAX(vigil->timeout_ns, 0));
+    uint64_t wanted = UINT64_C(1) << (SIGCHLD - 1);
+    vigil->result = syscall(SYS_rt_sigtimedwait, &wanted, &vigil->child,
+                            vigil->timeout_ns > NEVER / 2 ? NULL : &timeout, sizeof wanted);
+}
+
+static void block_for_stop(void *context)
+{
+    struct vigil *vigil = context;
+    vigil->result = syscall(SYS_waitid, P_ALL, 0, &vigil->child,
+                            WEXITED | WNOWAIT | __WALL | __WNOTHREAD, NULL);
+}
+
+/* Serves the sender of a SIGCHLD, if one comes in time. Others may hide behind it. Returns whether
+ * there was a reason to stop waiting. */
+static bool serve_hinted(struct waiter *waiter, int64_t timeout_ns,
+                         const struct stop_server *server)
+{
+    struct vigil vigil = {.timeout_ns = timeout_ns};
+    struct stop stop;
+    bool undisturbed = doorbell_guard(NEVER, block_for_hint, &vigil);
+    if (undisturbed && vigil.result < 0)
+        return false;
+    waiter->scan_owed = true;
+    if (undisturbed && vigil.child.si_pid > 0 && find_stop(waiter, vigil.child.si_pid, &stop)) {
+        mark_busy(waiter, &stop);
+        server->serve(server->context, &stop);
+    }
+    return true;
+}
+
+static bool look_once(struct waiter *waiter, size_t thread_count, int64_t now,
+                      const struct stop_server *server)
+{
+    if (thread_count <= FEW_THREADS)
+        return waiter_drain(waiter, thread_count, server) > 0;
+    bool found = serve_busy(waiter, now, server) > 0;
+    found |= serve_hinted(waiter, 0, server);
+    if (waiter->scan_owed && now >= waiter->next_scan_ns)
+        found |= waiter_drain(waiter, thread_count, server) > 0;
+    return found;
+}
+
+static bool sleep_until_stop(struct waiter *waiter, size_t thread_count, int64_t deadline_ns,
+                             const struct stop_server *server)
+{
+    struct vigil vigil = {0};
+    if (!doorbell_guard(deadline_ns, block_for_stop, &vigil))
+        return true;
+    if (vigil.result < 0)
+        return waiter->has_children = false;
+    /* The scan gives the others their turn. */
+    struct stop stop = stop_of(vigil.child.si_pid, wait_status_of(&vigil.child), false);
+    server->serve(server->context, &stop);
+    if (thread_count > 1)
+        waiter_drain(waiter, thread_count, server);
+    return true;
+}
+
+void waiter_serve(struct waiter *waiter, size_t thread_count, int64_t deadline_ns,
+                  const struct stop_server *server)
+{
+    bool many = thread_count > FEW_THREADS;
+    ask_for_hints(waiter, many || !waiter->can_peek || !waiter->has_timer);
+    int64_t now = now_ns(), poll_until_ns = MIN(poller_begin(&waiter->poller, now), deadline_ns);
+    if (waiter->hinted || now < poll_until_ns || now >= deadline_ns) {
+        size_t looks = 1;
+        bool found;
+        while (!(found = look_once(waiter, thread_count, now, server)) &&
+               (now = now_ns()) < poll_until_ns)
+            looks++;
+        if (looks > 1)
+            poller_end(&waiter->poller, found);
+        if (found || now >= deadline_ns)
+            return;
+    }
+    bool had_children = waiter->has_children;
+    if (!waiter->hinted &&
+        (sleep_until_stop(waiter, thread_count, deadline_ns, server) || had_children))
+        return;
+    if (many && waiter->scan_owed)
+        deadline_ns = MIN(deadline_ns, waiter->next_scan_ns);
+    serve_hinted(waiter, deadline_ns - now, server);
+}

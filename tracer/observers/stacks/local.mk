@@ -1,0 +1,58 @@
+liblattrace_a_SOURCES += \
+	%D%/debug_file.h \
+	%D%/demangle.c \
+	%D%/demangle.h \
+	%D%/elf_file.h \
+	%D%/elf_symbols.h \
+	%D%/epilogue.c \
+	%D%/epilogue.h \
+	%D%/file_table.h \
+	%D%/files.h \
+	%D%/go_symbols.h \
+	%D%/image.c \
+	%D%/image.h \
+	%D%/loaded_table.c \
+	%D%/loaded_table.h \
+	%D%/module.c \
+	%D%/module.h \
+	%D%/pages.c \
+	%D%/pages.h \
+	%D%/perf_map.c \
+	%D%/perf_map.h \
+	%D%/registers.c \
+	%D%/registers.h \
+	%D%/rule.c \
+	%D%/rule.h \
+	%D%/space.c \
+	%D%/space.h \
+	%D%/stacks.c \
+	%D%/store.c \
+	%D%/store.h \
+	%D%/symbols.c \
+	%D%/symbols.h \
+	%D%/unwinder.c \
+	%D%/unwinder.h \
+	%D%/waits.c \
+	%D%/waits.h
+if HAVE_LIBDW
+liblattrace_a_SOURCES += \
+	%D%/debug_file.c \
+	%D%/elf_symbols.c \
+	%D%/file_table.c \
+	%D%/go_symbols.c
+else
+liblattrace_a_SOURCES += %D%/without_libdw.c
+endif
+
+FIXTURES += tests/fixtures/callers
+tests/fixtures/callers: FIXTURE_LIBS = -ldl
+OTHER_FIXTURES += tests/fixtures/plugin-red.so tests/fixtures/plugin-tan.so
+tests/fixtures/plugin-%.so: tests/fixtures/plugin.c
+	$(AM_V_CCLD)$(MKDIR_P) $(@D) && \
+	$(FIXTURE_CC) -shared -fPIC -Wl,--build-id -DHIDDEN=$*_work -o $@ $<
+EXTRA_DIST += tests/fixtures/plugin.c
+
+CLI_TESTS += tests/cli/stacks.test
+UNIT_TESTS += tests/unit/stack_store
+BENCHMARKS += bench/stacks.sh
+dist_doc_DATA += docs/stacks.md

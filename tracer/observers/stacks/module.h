@@ -1,0 +1,55 @@
+/* Bodies of code, each known once however many processes map it. A module holds on to whatever
+ * will name its functions, as the process and even its files may be gone by the report. */
+#pragma once
+
+#include "tracer/observers/stacks/image.h"
+#include "tracer/observers/stacks/perf_map.h"
+
+#include <sys/stat.h>
+
+enum module_kind { MODULE_ELF, MODULE_JIT, MODULE_LABEL };
+
+struct debug_file {
+    char *path; /* as the tracee sees it; NULL if there is none */
+    int descriptor;
+    bool by_checksum; /* it is the right one only if its CRC is this: */
+    uint32_t checksum;
+};
+
+struct module {
+    uint64_t key;
+    uint16_t number;
+    enum module_kind kind;
+    char *path;
+
+    bool wide;
+    uint64_t table_index; /* the address of .eh_frame_hdr, or 0 */
+    uint64_t first_bias;  /* in the process where it was first seen */
+    uint64_t first_address;
+    struct build_id build_id;
+    /* Descriptors are -1 once too many are held: then files are looked for again by path. */
+    int file;
+    struct stat file_status;
+    struct image_copy copy; /* only if there is no file to be had */
+    struct debug_file debug;
+    struct perf_map_source perf_map;
+
+    struct file_table *file_table; /* the engine thread's own */
+    struct symbols *symbols;       /* guarded by the lock on naming */
+};
+
+struct modules;
+
+struct modules *modules_new(void);
+void modules_free(struct modules *modules);
+
+/* These two return NULL when there are too many modules. */
+struct module *module_of_image(struct modules *modules, const struct image *image,
+                               const struct mapping *code, uint64_t fingerprint);
+struct module *module_of_jit(struct modules *modules, pid_t tid);
+
+/* One with no code, such as "[kernel]". */
+struct module *module_of_label(struct modules *modules, const char *label);
+
+/* A new descriptor of the module's file, or -1 if that is lost or has been written to since. */
+int module_open(const struct module *module);

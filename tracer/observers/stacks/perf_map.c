@@ -1,0 +1,149 @@
+#include "tracer/observers/stacks/perf_map.h"
+
+#include "base/clock.h"
+#include "tracer/observers/stacks/files.h"
+#include "tracer/os/proc.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { CLOCK_TOLERANCE_S = 2, MAX_LINE = 4096, REST_NS_PER_BYTE = 20 };
+
+static pid_t innermost_pid(pid_t tid, pid_t pid)
+{
+    AUTO_FREE char *status = proc_read(tid, "status");
+    const char *pids = status ? proc_field(status, "NStgid") : NULL;
+    while (pids) {
+        char *end;
+        pid = (pid_t)strtol(pids, &end, 10);
+        pids = *end == '\t' ? end + 1 : NULL;
+    }
+    return pid;
+}
+
+static time_t start_time(pid_t pid)
+{
+    struct proc_stat stat = {0};
+    proc_process_stat(pid, &stat);
+    time_t boot = (clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME)) / NS_PER_S;
+    return boot + (time_t)stat.start_ticks / sysconf(_SC_CLK_TCK);
+}
+
+static int open_private_tmp(pid_t tid)
+{
+    AUTO_FREE char *path = format_text("/proc/%d/root/tmp", tid);
+    struct stat theirs;
+    struct stat ours;
+    if (stat(path, &theirs) == 0 && stat("/tmp", &ours) == 0 && theirs.st_dev == ours.st_dev &&
+        theirs.st_ino == ours.st_ino)
+        return -1;
+    return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+static int open_map(const struct perf_map_source *source, struct stat *status)
+{
+    AUTO_FREE char *path =
+        format_text("%sperf-%d.map", source->directory < 0 ? "/tmp/" : "", source->pid);
+    int file = source->file >= 0 ? reopen_file(source->file, path)
+                                 : open_regular_file(source->directory, path);
+    if (file >= 0 && fstat(file, status) == 0 &&
+        (status->st_uid == source->owner || status->st_uid == 0) &&
+        status->st_mtime >= source->process_start - CLOCK_TOLERANCE_S)
+        return file;
+    close_at_scope_end(&file);
+    return -1;
+}
+
+struct perf_map_source perf_map_locate(pid_t tid)
+{
+    struct proc_status process = {0};
+    proc_status(tid, &process);
+    struct perf_map_source source = {.file = -1,
+                                     .directory = open_private_tmp(tid),
+                                     .pid = innermost_pid(tid, process.pid),
+                                     .owner = process.effective_uid,
+                                     .process_start = start_time(process.pid)};
+    struct stat status;
+    source.file = open_map(&source, &status);
+    source.first_size = source.file >= 0 ? status.st_size : 0;
+    return source;
+}
+
+static void add_line(struct symbols *symbols, const char *line, uint32_t position)
+{
+    char *after_start;
+    char *after_size;
+    uint64_t start = strtoull(line, &after_start, 16);
+    uint64_t size = strtoull(after_start, &after_size, 16);
+    const char *name = after_size + strspn(after_size, " \t");
+    if (name > after_size && after_size > after_start)
+        symbols_add(symbols, start, size, name, strcspn(name, "\r\n"), position);
+}
+
+/* A symbol's tag is its place in the file. A line with no end is still being written. */
+static struct symbols *load(int file, off_t size)
+{
+    struct symbols *symbols = symbols_new();
+    FILE *stream = fdopen(reopen_file(file, ""), "r");
+    symbols->source_size = size;
+    symbols->loaded_at = now_ns();
+    if (!stream)
+        return symbols;
+    rewind(stream);
+
+    char line[MAX_LINE];
+    bool at_line_start = true;
+    for (uint64_t position = 0; position < UINT32_MAX && fgets(line, sizeof line, stream);) {
+        size_t length = strlen(line);
+        bool ended = length > 0 && line[length - 1] == '\n';
+        if (at_line_start && (ended || !feof(stream)))
+            add_line(symbols, line, position);
+        at_line_start = ended;
+        position += ended ? length : sizeof line - 1;
+    }
+    fclose(stream);
+    symbols_sort(symbols);
+    return symbols;
+}
+
+/* A map that grows all the time must not be read again for every frame. */
+static bool is_outdated(const struct symbols *symbols, off_t size)
+{
+    int64_t growth = llabs(size - symbols->source_size);
+    return growth > symbols->source_size / 8 ||
+           (growth > 0 && now_ns() - symbols->loaded_at > REST_NS_PER_BYTE * symbols->source_size);
+}
+
+static const char *look_up(const struct symbols *symbols, uint64_t address, off_t first_size)
+{
+    const struct symbol *before_trace = NULL;
+    const char *name = NULL;
+    for (const struct symbol *symbol = NULL;
+         (symbol = symbols_covering(symbols, address, symbol));) {
+        if (symbol->tag < first_size) {
+            if (!before_trace || symbol->tag > before_trace->tag)
+                before_trace = symbol;
+        } else if (name && strcmp(name, symbol_name(symbols, symbol)) != 0) {
+            return NULL;
+        } else {
+            name = symbol_name(symbols, symbol);
+        }
+    }
+    if (!before_trace)
+        return name;
+    const char *earlier = symbol_name(symbols, before_trace);
+    return !name || strcmp(name, earlier) == 0 ? earlier : NULL;
+}
+
+const char *perf_map_name(const struct perf_map_source *source, struct symbols **symbols,
+                          uint64_t address)
+{
+    struct stat status;
+    AUTO_CLOSE int file = open_map(source, &status);
+    if (file >= 0 && (!*symbols || is_outdated(*symbols, status.st_size))) {
+        symbols_free(*symbols);
+        *symbols = load(file, status.st_size);
+    }
+    return *symbols ? look_up(*symbols, address, source->first_size) : NULL;
+}

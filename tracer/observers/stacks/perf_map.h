@@ -1,0 +1,23 @@
+/* /tmp/perf-PID.map, where a JIT compiler lists what it has made: lines of START SIZE NAME. */
+#pragma once
+
+#include "tracer/observers/stacks/symbols.h"
+
+#include <sys/types.h>
+#include <time.h>
+
+struct perf_map_source {
+    int file;      /* -1 if it was not there yet */
+    int directory; /* the process's /tmp, or -1 for lattrace's own */
+    pid_t pid;     /* as the process knows it */
+    uid_t owner;
+    time_t process_start; /* an older file is from another process with the same pid */
+    off_t first_size;
+};
+
+struct perf_map_source perf_map_locate(pid_t tid);
+
+/* Keeps the map in *SYMBOLS, which starts as NULL. Returns NULL if ADDRESS is not listed, or was
+ * given to other code during the trace. The name lasts until the next call. */
+const char *perf_map_name(const struct perf_map_source *source, struct symbols **symbols,
+                          uint64_t address);

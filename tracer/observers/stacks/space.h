@@ -1,0 +1,37 @@
+/* Which module a process has at an address. Mappings can change without a call that lattrace sees,
+ * so each is checked against the tracee's memory before a walk relies on it. */
+#pragma once
+
+#include "tracer/observers/stacks/module.h"
+
+struct region {
+    struct mapping mapping;
+    uint64_t header; /* where its file's first bytes are mapped, or 0 */
+    bool resolved;
+    struct module *module; /* NULL if there are too many */
+    uint64_t bias;
+    uint64_t fingerprint;
+    uint64_t checked_in_walk;
+};
+
+/* All zeros to begin with. */
+struct space {
+    ARRAY_OF(struct region) regions; /* the executable ones, by address */
+    struct module *jit;
+    int64_t read_at; /* 0: the regions are not to be trusted */
+    uint64_t last_miss;
+    uint64_t walk;
+    bool read_in_walk;
+};
+
+/* Back to all zeros, as after an exec. */
+void space_clear(struct space *space);
+
+void space_forget_mappings(struct space *space);
+
+void space_begin_walk(struct space *space);
+
+/* NULL if there is no code at ADDRESS. A miss makes it read the mappings again, less readily if
+ * ADDRESS is only a GUESS. The region lasts until the next call. */
+const struct region *space_find(struct space *space, struct modules *modules, pid_t tid,
+                                uint64_t address, bool guess);

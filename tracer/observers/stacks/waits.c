@@ -1,0 +1,165 @@
+#include "tracer/observers/stacks/waits.h"
+
+#include "base/lookup.h"
+#include "base/memory.h"
+
+#include <fnmatch.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/queue.h>
+
+enum { TELLING_DEPTH = 16, MAX_WORKER_LOOP_DEPTH = 2 };
+
+/* In each list, a runtime to a line or two. */
+static const char *const lock_functions[] = {
+    // clang-format off
+    "*pthread_mutex_*lock*", "*pthread_rwlock_*lock*", "__lll_lock_wait*",
+    "*std::sys::*Mutex*::lock*", "*std::sys::*RwLock*::*_contended",
+    "*parking_lot::raw_*lock*_slow",
+    "absl::*Mutex::LockSlow*",
+    "ObjectMonitor::enter*", "ObjectMonitor::EnterI", "Mutex::lock*", "SafepointSynchronize::*",
+    "*java.util.concurrent.locks.Reentrant*Lock*.lock*",
+    "runtime.lock2",
+    "take_gil",
+    "LWLockAcquire*", "PGSemaphoreLock",
+    // clang-format on
+};
+
+static const char *const idle_functions[] = {
+    // clang-format off
+    "*pthread_*join*",
+    "JVM_Sleep", "JVM_WaitForReferencePendingList", "GangWorker::*", "WorkerThread::run",
+    "CompileQueue::get", "VMThread::wait_for_operation", "WatcherThread::sleep",
+    "*java.util.concurrent.ThreadPoolExecutor.getTask*", "*ForkJoinPool.awaitWork*",
+    "runtime.stopm", "runtime.stoplockedm", "runtime.sysmon", "runtime.templateThread",
+    "*tokio::runtime::*::park*", "*rayon_core::sleep::*",
+    "gomp_thread_start", "g_thread_pool_thread_proxy", "node::*TaskQueue*::BlockingPop",
+    // clang-format on
+};
+
+static const char *const queue_functions[] = {"*pthread_cond_*wait*", "*sem_*wait*"};
+static const char *const thread_starts[] = {"start_thread", "execute_native_thread_routine"};
+
+struct verdict {
+    uint64_t stack_address;
+    _Atomic enum wait_class wait_class;
+    STAILQ_ENTRY(verdict) next;
+};
+
+struct wait_judge {
+    Hash_table *verdicts; /* the engine thread's own */
+    bool started;
+    pthread_t thread;
+    pthread_mutex_t lock; /* guards the rest, and is never held while naming */
+    pthread_cond_t changed;
+    STAILQ_HEAD(, verdict) pending;
+    bool closing;
+};
+
+static bool matches(const struct frame *frame, const char *const *patterns, size_t count)
+{
+    const char *name = frame->function(frame);
+    for (size_t i = 0; i < count; i++) {
+        if (fnmatch(patterns[i], name, 0) == 0)
+            return true;
+    }
+    return false;
+}
+
+#define IS_ONE_OF(frame, patterns) matches(frame, patterns, COUNT_OF(patterns))
+
+/* A stripped C library does not name start_thread, but a thread's two outermost frames are its. */
+static bool starts_thread(const struct stack *stack, size_t index)
+{
+    const struct frame *frame = stack->frames[index];
+    const char *c_library = stack->frames[0]->library;
+    return IS_ONE_OF(frame, thread_starts) ||
+           (index + 2 == stack->depth && frame->library == c_library &&
+            stack->frames[index + 1]->library == c_library);
+}
+
+/* A thread that waits on a condition in its outermost loop has no job in hand. */
+static bool waits_in_worker_loop(const struct stack *stack, size_t index)
+{
+    if (!IS_ONE_OF(stack->frames[index], queue_functions))
+        return false;
+    for (size_t loop_depth = 1; loop_depth <= MAX_WORKER_LOOP_DEPTH; loop_depth++) {
+        if (index + loop_depth + 1 < stack->depth && starts_thread(stack, index + loop_depth + 1))
+            return true;
+    }
+    return false;
+}
+
+enum wait_class judge_wait(const struct stack *stack)
+{
+    enum wait_class verdict = WAIT_UNCLEAR;
+    for (size_t i = 0; i < MIN(stack->depth, TELLING_DEPTH); i++) {
+        if (IS_ONE_OF(stack->frames[i], lock_functions))
+            return WAIT_BLOCKED;
+        if (IS_ONE_OF(stack->frames[i], idle_functions) || waits_in_worker_loop(stack, i))
+            verdict = WAIT_IDLE;
+    }
+    return verdict;
+}
+
+static struct verdict *next_pending(struct wait_judge *judge)
+{
+    pthread_mutex_lock(&judge->lock);
+    while (!judge->closing && STAILQ_EMPTY(&judge->pending))
+        pthread_cond_wait(&judge->changed, &judge->lock);
+    struct verdict *verdict = judge->closing ? NULL : STAILQ_FIRST(&judge->pending);
+    if (verdict)
+        STAILQ_REMOVE_HEAD(&judge->pending, next);
+    pthread_mutex_unlock(&judge->lock);
+    return verdict;
+}
+
+static void *judge_pending(void *judge)
+{
+    for (struct verdict *verdict; (verdict = next_pending(judge));)
+        verdict->wait_class = judge_wait((const struct stack *)verdict->stack_address);
+    return NULL;
+}
+
+struct wait_judge *wait_judge_new(void)
+{
+    struct wait_judge *judge = NEW(struct wait_judge);
+    judge->verdicts = lookup_by_id_new(free);
+    pthread_mutex_init(&judge->lock, NULL);
+    pthread_cond_init(&judge->changed, NULL);
+    STAILQ_INIT(&judge->pending);
+    return judge;
+}
+
+void wait_judge_free(struct wait_judge *judge)
+{
+    pthread_mutex_lock(&judge->lock);
+    judge->closing = true;
+    pthread_cond_signal(&judge->changed);
+    pthread_mutex_unlock(&judge->lock);
+    if (judge->started)
+        pthread_join(judge->thread, NULL);
+    pthread_cond_destroy(&judge->changed);
+    pthread_mutex_destroy(&judge->lock);
+    hash_free(judge->verdicts);
+    free(judge);
+}
+
+enum wait_class wait_judge_ask(struct wait_judge *judge, const struct stack *stack)
+{
+    struct verdict *verdict = lookup_id(judge->verdicts, (uintptr_t)stack);
+    if (verdict)
+        return verdict->wait_class;
+
+    verdict = NEW(struct verdict);
+    verdict->stack_address = (uintptr_t)stack;
+    verdict->wait_class = WAIT_UNCLEAR;
+    lookup_add(judge->verdicts, verdict);
+    if (!judge->started)
+        judge->started = pthread_create(&judge->thread, NULL, judge_pending, judge) == 0;
+    pthread_mutex_lock(&judge->lock);
+    STAILQ_INSERT_TAIL(&judge->pending, verdict, next);
+    pthread_cond_signal(&judge->changed);
+    pthread_mutex_unlock(&judge->lock);
+    return WAIT_UNCLEAR;
+}

@@ -1,0 +1,207 @@
+#include "tracer/observers/targets/holders.h"
+
+#include "base/clock.h"
+#include "base/lookup.h"
+#include "tracer/observers/targets/links.h"
+#include "tracer/os/memory.h"
+#include "tracer/os/proc.h"
+
+#include <dirent.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* A reading is kept this many times as long as it took, as tracees wait while it is made. */
+enum { LIFETIME_FACTOR = 20 };
+
+struct open_file {
+    uint64_t link_hash;
+    pid_t pid;
+    int descriptor;
+};
+
+struct holders {
+    int64_t patience_ns;
+    ARRAY_OF(struct open_file) files;
+    int64_t files_expire_ns;
+    char *locks;
+    int64_t locks_expire_ns;
+};
+
+struct holders *holders_new(int64_t patience_ns)
+{
+    struct holders *holders = NEW(struct holders);
+    holders->patience_ns = patience_ns;
+    return holders;
+}
+
+void holders_free(struct holders *holders)
+{
+    free(holders->files.items);
+    free(holders->locks);
+    free(holders);
+}
+
+static int64_t expiry(int64_t start_ns)
+{
+    return start_ns + (now_ns() - start_ns) * LIFETIME_FACTOR;
+}
+
+static void list_files_of(struct holders *holders, pid_t pid, int64_t deadline)
+{
+    AUTO_FREE char *path = format_text("/proc/%d/fd", pid);
+    DIR *directory = opendir(path);
+    if (!directory)
+        return;
+    for (struct dirent *entry; now_ns() < deadline && (entry = readdir(directory));) {
+        char link[PATH_MAX];
+        ssize_t length = readlinkat(dirfd(directory), entry->d_name, link, sizeof link);
+        if (length > 0 && (link[0] == '/' || link[0] == 'p'))
+            ARRAY_PUSH(&holders->files, (struct open_file){hash_bytes(link, length, 0), pid,
+                                                           (int)strtol(entry->d_name, NULL, 10)});
+    }
+    closedir(directory);
+}
+
+static int compare_distance(const void *left, const void *right, void *centre)
+{
+    pid_t pid = *(const pid_t *)centre;
+    return abs(*(const pid_t *)left - pid) - abs(*(const pid_t *)right - pid);
+}
+
+/* Those started at about the same time as PID come first: they are its likeliest partners. */
+static void list_open_files(struct holders *holders, pid_t pid)
+{
+    int64_t start = now_ns();
+    if (start < holders->files_expire_ns)
+        return;
+    holders->files.count = 0;
+    pid_list processes = proc_list_processes();
+    if (processes.count)
+        qsort_r(processes.items, processes.count, sizeof pid, compare_distance, &pid);
+    ARRAY_FOREACH (process, &processes)
+        if (*process != getpid() && now_ns() < start + holders->patience_ns)
+            list_files_of(holders, *process, start + holders->patience_ns);
+    free(processes.items);
+    holders->files_expire_ns = expiry(start);
+}
+
+static bool reads(pid_t pid, int descriptor)
+{
+    int flags = descriptor_flags(pid, descriptor);
+    return flags >= 0 && (flags & O_ACCMODE) != O_WRONLY;
+}
+
+static bool writes(pid_t pid, int descriptor)
+{
+    int flags = descriptor_flags(pid, descriptor);
+    return flags >= 0 && (flags & O_ACCMODE) != O_RDONLY;
+}
+
+static bool has_lock(pid_t pid, int descriptor)
+{
+    AUTO_FREE char *info = descriptor_info(pid, descriptor);
+    return info && proc_field(info, "lock");
+}
+
+/* A process that has the same file open and passes TEST. It is PREFERRED if that does, and the
+ * asker's own only if no other does. */
+static pid_t find_sharer(struct holders *holders, const struct look *look, int descriptor,
+                         bool (*test)(pid_t pid, int descriptor), pid_t preferred)
+{
+    AUTO_FREE char *link = copy_text(links_read(look->links, look->tid, descriptor, false, 0));
+    mode_t mode;
+    uint64_t inode, their_inode;
+    if (!link || !descriptor_stat(look->tid, descriptor, &mode, &inode))
+        return 0;
+    list_open_files(holders, look->pid);
+    uint64_t hash = hash_bytes(link, strlen(link), 0);
+    pid_t found = 0;
+    ARRAY_FOREACH (file, &holders->files) {
+        if (file->link_hash == hash && (!found || found == look->pid || file->pid == preferred) &&
+            descriptor_stat(file->pid, file->descriptor, &mode, &their_inode) &&
+            their_inode == inode && test(file->pid, file->descriptor))
+            found = file->pid;
+    }
+    return found;
+}
+
+/* In /proc/locks, a line such as "1: FLOCK ADVISORY WRITE 16950 fe:00:1234 0 EOF" is followed by
+ * one with "->" for each waiter. The device is left out, as stat may give another. */
+static pid_t listed_holder(char *locks, pid_t waiter, uint64_t inode)
+{
+    pid_t holder = 0;
+    for (char *line; (line = strsep(&locks, "\n"));) {
+        char *arrow = strstr(line, "->"), *rest = arrow ?: line;
+        for (int skipped = 0; skipped < 4; skipped++) {
+            rest += strcspn(rest, " ");
+            rest += strspn(rest, " ");
+        }
+        pid_t pid = (pid_t)strtol(rest, &rest, 10);
+        const char *last_colon = strrchr(rest, ':');
+        if (!arrow)
+            holder = pid;
+        else if (pid == waiter && last_colon && strtoull(last_colon + 1, NULL, 10) == inode)
+            return MAX(holder, 0);
+    }
+    return 0;
+}
+
+static pid_t find_lock_holder(struct holders *holders, const struct look *look,
+                              const struct call *call, int descriptor)
+{
+    int64_t start = now_ns();
+    if (start >= holders->locks_expire_ns) {
+        free(holders->locks);
+        holders->locks = read_whole_file("/proc/locks");
+        holders->locks_expire_ns = expiry(start);
+    }
+    mode_t mode;
+    uint64_t inode;
+    if (!descriptor_stat(look->tid, descriptor, &mode, &inode))
+        return 0;
+    AUTO_FREE char *locks = copy_text(holders->locks);
+    pid_t listed = listed_holder(locks, look->pid, inode);
+    if (listed && call->info->id != SYSCALL_flock)
+        return listed;
+
+    /* These locks belong to an open file, and whoever took one may have passed it on and ended. */
+    pid_t sharer = find_sharer(holders, look, descriptor, has_lock, listed);
+    struct proc_stat stat;
+    return sharer || !listed || !proc_process_stat(listed, &stat) ? sharer : listed;
+}
+
+/* A PI futex's word is its owner. glibc's mutex has the owner after the word and a count. */
+static pid_t find_mutex_holder(const struct look *look, const struct call *call)
+{
+    const struct wait_evidence evidence = {.arguments = call->arguments};
+    uint32_t words[3];
+    if (classify_wait(call->info, &evidence) != WAIT_BLOCKED ||
+        read_memory(look->tid, call->arguments[0], words, sizeof words) != sizeof words)
+        return 0;
+    bool is_plain = ((int)call->arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT;
+    pid_t owner = (pid_t)(words[is_plain ? 2 : 0] & FUTEX_TID_MASK);
+    struct proc_status status;
+    return owner && proc_status(owner, &status) && status.pid == look->pid ? owner : 0;
+}
+
+pid_t holders_find(struct holders *holders, const struct look *look, const struct call *call,
+                   const struct place *place)
+{
+    enum wait_rule rule = call->info->wait_rule;
+    if (rule == RULE_FUTEX)
+        return find_mutex_holder(look, call);
+    if (call->info->id == SYSCALL_flock ||
+        (rule == RULE_FCNTL && fcntl_operation_waits(call->arguments[1])))
+        return find_lock_holder(holders, look, call, place->descriptor);
+
+    mode_t mode;
+    uint64_t inode;
+    if ((rule == RULE_READ || rule == RULE_WRITE) &&
+        descriptor_stat(look->tid, place->descriptor, &mode, &inode) && S_ISFIFO(mode))
+        return find_sharer(holders, look, place->descriptor, rule == RULE_READ ? writes : reads, 0);
+    return 0;
+}

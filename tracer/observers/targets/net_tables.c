@@ -1,0 +1,270 @@
+#include "tracer/observers/targets/net_tables.h"
+
+#include "base/clock.h"
+#include "base/lookup.h"
+#include "tracer/os/proc.h"
+
+#include <fcntl.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/xattr.h>
+
+#define FULL_RATION_NS (250 * NS_PER_MS)
+enum { RATION_DIVISOR = 20, MAX_NAMESPACES = 64, UNIX_ACCEPTS = 0x10000, UNIX_CONNECTED = 3 };
+
+enum file { FILE_TCP, FILE_TCP6, FILE_UDP, FILE_UDP6, FILE_UNIX, FILE_COUNT };
+
+static const struct {
+    const char *path, *protocol_name;
+    enum protocol protocol;
+} files[FILE_COUNT] = {
+    {"net/tcp", "TCP", PROTOCOL_TCP},    {"net/tcp6", "TCPv6", PROTOCOL_TCP},
+    {"net/udp", "UDP", PROTOCOL_UDP},    {"net/udp6", "UDPv6", PROTOCOL_UDP},
+    {"net/unix", "UNIX", PROTOCOL_UNIX},
+};
+
+/* Kept small, as there may be a great many. */
+struct row {
+    uint64_t inode;
+    bool datagrams, listening, connected;
+    union {
+        struct {
+            struct sockaddr_in6 local, remote;
+        };
+        char *path;
+    };
+};
+
+struct net_namespace {
+    uint64_t inode;
+    ARRAY_OF(struct row) rows[FILE_COUNT]; /* by inode */
+    ARRAY_OF(struct address) listeners;
+    bool listeners_read;
+};
+
+struct net_tables {
+    Hash_table *namespaces;
+    int64_t rested_ns; /* when the ration will be full again */
+};
+
+static void clear_rows(struct net_namespace *space, enum file file)
+{
+    if (file == FILE_UNIX)
+        ARRAY_FOREACH (row, &space->rows[file])
+            free(row->path);
+    space->rows[file].count = 0;
+}
+
+static void free_namespace(void *entry)
+{
+    struct net_namespace *space = entry;
+    for (enum file file = 0; file < FILE_COUNT; file++) {
+        clear_rows(space, file);
+        free(space->rows[file].items);
+    }
+    free(space->listeners.items);
+    free(space);
+}
+
+struct net_tables *net_tables_new(void)
+{
+    struct net_tables *tables = NEW(struct net_tables);
+    tables->namespaces = lookup_by_id_new(free_namespace);
+    return tables;
+}
+
+void net_tables_free(struct net_tables *tables)
+{
+    hash_free(tables->namespaces);
+    free(tables);
+}
+
+static struct net_namespace *namespace_of(struct net_tables *tables, pid_t tid)
+{
+    AUTO_FREE char *link = proc_link(tid, "ns/net");
+    uint64_t inode = link ? strtoull(link + strcspn(link, "0123456789"), NULL, 10) : 0;
+    struct net_namespace *space = lookup_id(tables->namespaces, inode);
+    if (space)
+        return space;
+    if (hash_get_n_entries(tables->namespaces) >= MAX_NAMESPACES)
+        hash_clear(tables->namespaces);
+    space = NEW(struct net_namespace);
+    space->inode = inode;
+    return lookup_add(tables->namespaces, space);
+}
+
+/* "0100007F:1F90": words of eight digits in the host's byte order, then the port. */
+static struct sockaddr_in6 parse_endpoint(const char *field)
+{
+    struct sockaddr_in6 endpoint = {.sin6_family = AF_INET6};
+    size_t digits = strcspn(field, ":"), words = MIN(digits / 8, 4);
+    if (words == 1)
+        endpoint.sin6_addr.s6_addr32[2] = htonl(0xffff);
+    for (size_t index = 0; index < words; index++) {
+        char word[9] = {0};
+        memcpy(word, field + 8 * index, 8);
+        endpoint.sin6_addr.s6_addr32[4 - words + index] = strtoul(word, NULL, 16);
+    }
+    if (field[digits])
+        endpoint.sin6_port = htons(strtoul(field + digits + 1, NULL, 16));
+    return endpoint;
+}
+
+static bool parse_row(char *line, enum file file, struct row *row)
+{
+    enum { INET_FIELDS = 10, UNIX_FIELDS = 7 };
+    char *fields[INET_FIELDS], *rest = NULL;
+    for (int index = 0; index < (file == FILE_UNIX ? UNIX_FIELDS : INET_FIELDS); index++)
+        if (!(fields[index] = strtok_r(index ? NULL : line, " \n", &rest)))
+            return false;
+    if (!strchr(fields[0], ':'))
+        return false;
+    if (file == FILE_UNIX) {
+        *row = (struct row){.inode = strtoull(fields[6], NULL, 10),
+                            .datagrams = strtol(fields[4], NULL, 16) == SOCK_DGRAM,
+                            .listening = strtol(fields[3], NULL, 16) & UNIX_ACCEPTS,
+                            .connected = strtol(fields[5], NULL, 16) == UNIX_CONNECTED,
+                            .path = copy_text(strtok_r(NULL, "\n", &rest))};
+        return true;
+    }
+    *row = (struct row){.inode = strtoull(fields[9], NULL, 10),
+                        .datagrams = files[file].protocol == PROTOCOL_UDP,
+                        .listening = strtol(fields[3], NULL, 16) == TCP_LISTEN,
+                        .local = parse_endpoint(fields[1]),
+                        .remote = parse_endpoint(fields[2])};
+    row->connected = row->remote.sin6_port != 0;
+    return true;
+}
+
+static int compare_rows(const void *left, const void *right)
+{
+    uint64_t first = ((const struct row *)left)->inode, second = ((const struct row *)right)->inode;
+    return (first > second) - (first < second);
+}
+
+static bool has_ration(const struct net_tables *tables)
+{
+    return tables->rested_ns - now_ns() < FULL_RATION_NS * RATION_DIVISOR;
+}
+
+static void read_file(struct net_tables *tables, struct net_namespace *space, pid_t tid,
+                      enum file file, bool only_listeners)
+{
+    int64_t start = now_ns();
+    int descriptor = proc_open(tid, files[file].path, O_RDONLY);
+    FILE *stream = descriptor < 0 ? NULL : fdopen(descriptor, "r");
+    if (!stream)
+        return;
+    /* Listeners come first, and the kernel walks only as far as it must to fill the buffer. */
+    char line[512], buffer[4096];
+    setvbuf(stream, buffer, _IOFBF, only_listeners ? 128 : sizeof buffer);
+    while (now_ns() - start < FULL_RATION_NS && fgets(line, sizeof line, stream)) {
+        struct row row;
+        if (!parse_row(line, file, &row))
+            continue;
+        if (!only_listeners)
+            ARRAY_PUSH(&space->rows[file], row);
+        else if (row.listening)
+            ARRAY_PUSH(&space->listeners, address_from_bytes(&row.local, sizeof row.local));
+        else
+            break;
+    }
+    fclose(stream);
+    tables->rested_ns = MAX(tables->rested_ns, start) + (now_ns() - start) * RATION_DIVISOR;
+}
+
+static const struct row *find_row(const struct net_namespace *space, enum file file, uint64_t inode)
+{
+    if (!inode || !space->rows[file].count)
+        return NULL;
+    return bsearch(&(struct row){.inode = inode}, space->rows[file].items, space->rows[file].count,
+                   sizeof(struct row), compare_rows);
+}
+
+static enum file file_of_socket(pid_t tid, int descriptor, struct socket_facts *facts)
+{
+    char path[48], name[32] = {0};
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", tid, descriptor);
+    getxattr(path, "system.sockprotoname", name, sizeof name - 1);
+    name[strcspn(name, "-")] = '\0';
+    *facts = (struct socket_facts){.protocol = strcmp(name, "NETLINK") == 0 ? PROTOCOL_NETLINK
+                                                                            : PROTOCOL_OTHER};
+    enum file file = 0;
+    while (file < FILE_COUNT && strcmp(name, files[file].protocol_name) != 0)
+        file++;
+    return file;
+}
+
+static struct address unix_address(const char *path)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    if (path)
+        memcpy(address.sun_path, path, strnlen(path, sizeof address.sun_path));
+    if (address.sun_path[0] == '@')
+        address.sun_path[0] = '\0';
+    return address_from_bytes(&address, sizeof address);
+}
+
+bool net_tables_find(struct net_tables *tables, pid_t tid, int descriptor, uint64_t inode,
+                     struct socket_facts *facts)
+{
+    enum file file = file_of_socket(tid, descriptor, facts);
+    if (file == FILE_COUNT)
+        return facts->protocol == PROTOCOL_NETLINK;
+    facts->protocol = files[file].protocol;
+    facts->datagrams = facts->protocol == PROTOCOL_UDP;
+
+    struct net_namespace *space = namespace_of(tables, tid);
+    const struct row *row = find_row(space, file, inode);
+    if ((!row || !(row->connected || row->listening)) && has_ration(tables)) {
+        clear_rows(space, file);
+        read_file(tables, space, tid, file, false);
+        if (space->rows[file].count)
+            qsort(space->rows[file].items, space->rows[file].count, sizeof *row, compare_rows);
+        row = find_row(space, file, inode);
+    }
+    if (!row)
+        return false;
+    facts->datagrams = row->datagrams;
+    facts->listening = row->listening;
+    facts->connected = row->connected;
+    if (file == FILE_UNIX) {
+        /* The table has only each socket's own name, and a client's has none. */
+        const struct row *peer = row->path ? NULL : find_row(space, file, unix_socket_peer(inode));
+        facts->local = unix_address(row->path);
+        facts->remote = unix_address(peer ? peer->path : NULL);
+        facts->connected |= peer != NULL;
+    } else {
+        facts->local = address_from_bytes(&row->local, sizeof row->local);
+        facts->remote = address_from_bytes(&row->remote, sizeof row->remote);
+    }
+    return true;
+}
+
+static bool match_listener(const struct net_namespace *space, const struct address *local,
+                           struct address *listener)
+{
+    for (size_t index = 0; index < space->listeners.count; index++) {
+        if (address_covers(&space->listeners.items[index], local)) {
+            *listener = space->listeners.items[index];
+            return true;
+        }
+    }
+    return false;
+}
+
+bool net_tables_find_listener(struct net_tables *tables, pid_t tid, const struct address *local,
+                              bool refresh, struct address *listener)
+{
+    struct net_namespace *space = namespace_of(tables, tid);
+    if (match_listener(space, local, listener))
+        return true;
+    if (space->listeners_read && !(refresh && has_ration(tables)))
+        return false;
+    space->listeners.count = 0;
+    space->listeners_read = true;
+    read_file(tables, space, tid, FILE_TCP, true);
+    read_file(tables, space, tid, FILE_TCP6, true);
+    return match_listener(space, local, listener);
+}

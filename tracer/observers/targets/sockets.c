@@ -1,0 +1,87 @@
+#include "tracer/observers/targets/sockets.h"
+
+#include "tracer/os/borrow.h"
+
+#include <linux/netlink.h>
+#include <linux/sock_diag.h>
+#include <linux/unix_diag.h>
+#include <sys/stat.h>
+
+struct socket_facts socket_facts_of_type(int family, int type)
+{
+    type &= ~(SOCK_NONBLOCK | SOCK_CLOEXEC);
+    struct socket_facts facts = {.datagrams = type == SOCK_DGRAM};
+    if (family == AF_UNIX)
+        facts.protocol = PROTOCOL_UNIX;
+    else if (family == AF_NETLINK)
+        facts.protocol = PROTOCOL_NETLINK;
+    else if ((family == AF_INET || family == AF_INET6) && type != SOCK_RAW)
+        facts.protocol = facts.datagrams ? PROTOCOL_UDP : PROTOCOL_TCP;
+    return facts;
+}
+
+static int socket_option(int socket, int option)
+{
+    int value = 0;
+    getsockopt(socket, SOL_SOCKET, option, &value, &(socklen_t){sizeof value});
+    return value;
+}
+
+bool borrow_socket(const struct look *look, int descriptor, uint64_t inode,
+                   struct socket_facts *facts)
+{
+    AUTO_CLOSE int copy =
+        look->may_borrow ? borrow_descriptor(look->pid, look->tid, descriptor) : -1;
+    struct stat status;
+    if (copy < 0 || fstat(copy, &status) != 0 || status.st_ino != inode)
+        return false;
+
+    *facts = socket_facts_of_type(socket_option(copy, SO_DOMAIN), socket_option(copy, SO_TYPE));
+    struct sockaddr_storage name = {0};
+    socklen_t length = sizeof name;
+    if (getsockname(copy, (struct sockaddr *)&name, &length) == 0)
+        facts->local = address_from_bytes(&name, length);
+
+    /* Unlike getpeername, this answers while a connection is being made and after it is lost. It
+     * refuses a buffer that is larger than the address, and says nothing of the right size. */
+    length = name.ss_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
+    if (facts->protocol == PROTOCOL_TCP) {
+        facts->connected = getsockopt(copy, SOL_SOCKET, SO_PEERNAME, &name, &length) == 0;
+    } else {
+        length = sizeof name;
+        facts->connected = getpeername(copy, (struct sockaddr *)&name, &length) == 0;
+    }
+    if (facts->connected)
+        facts->remote = address_from_bytes(&name, length);
+    else
+        facts->listening = socket_option(copy, SO_ACCEPTCONN);
+    return true;
+}
+
+uint64_t unix_socket_peer(uint64_t inode)
+{
+    struct {
+        struct nlmsghdr header;
+        struct unix_diag_req body;
+    } request = {{.nlmsg_len = sizeof request,
+                  .nlmsg_type = SOCK_DIAG_BY_FAMILY,
+                  .nlmsg_flags = NLM_F_REQUEST},
+                 {.sdiag_family = AF_UNIX,
+                  .udiag_ino = (uint32_t)inode,
+                  .udiag_show = UDIAG_SHOW_PEER,
+                  .udiag_cookie = {~0U, ~0U}}};
+    /* What was asked for comes before the attributes that are always sent. */
+    struct {
+        struct nlmsghdr header;
+        struct unix_diag_msg body;
+        struct nlattr attribute;
+        uint32_t peer;
+    } reply;
+    AUTO_CLOSE int kernel = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+    if (kernel < 0 || send(kernel, &request, sizeof request, 0) < 0 ||
+        recv(kernel, &reply, sizeof reply, MSG_DONTWAIT) != sizeof reply)
+        return 0;
+    bool found = reply.header.nlmsg_type == SOCK_DIAG_BY_FAMILY &&
+                 reply.attribute.nla_type == UNIX_DIAG_PEER;
+    return found ? reply.peer : 0;
+}

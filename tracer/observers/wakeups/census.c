@@ -1,0 +1,191 @@
+#include "tracer/observers/wakeups/census.h"
+
+#include "base/clock.h"
+#include "tracer/os/proc.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static int64_t cpu_time(pid_t tid)
+{
+    struct proc_schedstat schedstat;
+    if (proc_schedstat(tid, &schedstat))
+        return schedstat.cpu_ns;
+    struct proc_stat stat;
+    return proc_thread_stat(tid, &stat) ? stat.user_ns + stat.kernel_ns : 0;
+}
+
+static int by_tid(const void *left, const void *right)
+{
+    const struct cpu_share *a = left, *b = right;
+    return a->tid - b->tid;
+}
+
+static void add_task(struct census *census, struct cpu_share share)
+{
+    struct realtime_task task = {.share = share};
+    ARRAY_PUSH(&census->tasks, share);
+    struct sched_param scheduling;
+    if (sched_getparam(share.tid, &scheduling) == 0 && scheduling.sched_priority > 0 &&
+        proc_thread_stat(share.tid, &task.stat))
+        ARRAY_PUSH(&census->realtime, task);
+}
+
+static void list_tasks(struct census *census, bool with_times)
+{
+    pid_list processes = proc_list_processes();
+    ARRAY_FOREACH (pid, &processes) {
+        pid_list threads = proc_list_threads(*pid);
+        ARRAY_FOREACH (tid, &threads)
+            add_task(census, (struct cpu_share){*pid, *tid, with_times ? cpu_time(*tid) : 0});
+        free(threads.items);
+    }
+    free(processes.items);
+    if (census->tasks.count)
+        qsort(census->tasks.items, census->tasks.count, sizeof(struct cpu_share), by_tid);
+}
+
+static const struct cpu_share *find_task(const struct census *census, pid_t tid)
+{
+    struct cpu_share key = {.tid = tid};
+    return census->tasks.count
+               ? bsearch(&key, census->tasks.items, census->tasks.count, sizeof key, by_tid)
+               : NULL;
+}
+
+const struct proc_stat *census_realtime_task(const struct census *census, pid_t tid)
+{
+    ARRAY_FOREACH (task, &census->realtime) {
+        if (task->share.tid == tid)
+            return &task->stat;
+    }
+    return NULL;
+}
+
+bool census_has_task(const struct census *census, pid_t tid)
+{
+    return find_task(census, tid) != NULL;
+}
+
+struct census census_take(bool with_task_times)
+{
+    struct census census = {.begun_ns = now_ns()};
+    census.interrupts = read_whole_file("/proc/interrupts");
+    census.cpu_times = read_whole_file("/proc/stat");
+    list_tasks(&census, with_task_times);
+    census.ended_ns = now_ns();
+    return census;
+}
+
+void census_free(struct census *census)
+{
+    free(census->tasks.items);
+    free(census->realtime.items);
+    free(census->interrupts);
+    free(census->cpu_times);
+    *census = (struct census){0};
+}
+
+cpu_shares census_who_ran(const struct census *before, const struct census *after)
+{
+    cpu_shares shares = {0};
+    if (!before->tasks.count)
+        return shares;
+    ARRAY_FOREACH (task, &after->tasks) {
+        const struct cpu_share *then = find_task(before, task->tid);
+        struct cpu_share share = *task;
+        share.ran_ns -= then ? then->ran_ns : 0;
+        if (share.ran_ns > 0)
+            ARRAY_PUSH(&shares, share);
+    }
+    sort_longest_first(&shares);
+    return shares;
+}
+
+static const char *next_line(const char *line)
+{
+    const char *end = strchr(line, '\n');
+    return end && end[1] ? end + 1 : NULL;
+}
+
+/* Offline CPUs have no column. */
+static int column_of_cpu(const char *table, int cpu)
+{
+    int number, length;
+    for (int column = 0; sscanf(table, " CPU%d%n", &number, &length) == 1; column++) {
+        if (number == cpu)
+            return column;
+        table += length;
+    }
+    return -1;
+}
+
+/* Returns the interrupt's number, or -1 for the processor's own kinds, which tracing causes. */
+static long parse_interrupt(const char *line, int column, int64_t *count)
+{
+    char *rest;
+    long number = strtol(line, &rest, 10);
+    if (rest == line || *rest++ != ':')
+        return -1;
+    for (int i = 0; i <= column; i++)
+        *count = strtoll(rest, &rest, 10);
+    return number;
+}
+
+/* The last word of the line is the device's. */
+static void name_interrupt(long number, const char *line, struct interrupt_load *load)
+{
+    const char *end = strchrnul(line, '\n'), *word = end;
+    while (word > line && !isspace((unsigned char)word[-1]))
+        word--;
+    snprintf(load->name, sizeof load->name, "%ld (%.*s)", number, (int)(end - word), word);
+}
+
+struct interrupt_load census_busiest_interrupt(const struct census *before,
+                                               const struct census *after, int cpu)
+{
+    struct interrupt_load busiest = {0};
+    if (!before->interrupts || !after->interrupts)
+        return busiest;
+    int column = column_of_cpu(after->interrupts, cpu);
+    if (column < 0 || column != column_of_cpu(before->interrupts, cpu))
+        return busiest;
+    for (const char *old = before->interrupts, *new = after->interrupts;
+         (old = next_line(old)) && (new = next_line(new));) {
+        int64_t old_count = 0, new_count = 0;
+        long number = parse_interrupt(new, column, &new_count);
+        if (number >= 0 && number == parse_interrupt(old, column, &old_count) &&
+            new_count - old_count > busiest.count) {
+            busiest.count = new_count - old_count;
+            name_interrupt(number, new, &busiest);
+        }
+    }
+    return busiest;
+}
+
+static bool parse_losses(const char *text, int cpu, struct cpu_losses *losses)
+{
+    char label[32];
+    snprintf(label, sizeof label, "\ncpu%d ", cpu);
+    const char *line = text ? strstr(text, label) : NULL;
+    int64_t hard, soft, stolen, tick_ns = NS_PER_S / sysconf(_SC_CLK_TCK);
+    if (!line || sscanf(line, "%*s %*s %*s %*s %*s %*s %" SCNd64 " %" SCNd64 " %" SCNd64, &hard,
+                        &soft, &stolen) != 3)
+        return false;
+    *losses = (struct cpu_losses){(hard + soft) * tick_ns, stolen * tick_ns};
+    return true;
+}
+
+struct cpu_losses census_cpu_losses(const struct census *before, const struct census *after,
+                                    int cpu)
+{
+    struct cpu_losses old, new;
+    if (!parse_losses(before->cpu_times, cpu, &old) || !parse_losses(after->cpu_times, cpu, &new))
+        return (struct cpu_losses){0};
+    return (struct cpu_losses){new.interrupts_ns - old.interrupts_ns,
+                               new.stolen_ns - old.stolen_ns};
+}

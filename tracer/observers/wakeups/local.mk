@@ -1,0 +1,16 @@
+liblattrace_a_SOURCES += \
+	%D%/census.c %D%/census.h \
+	%D%/cgroup.c %D%/cgroup.h \
+	%D%/deadline.c %D%/deadline.h \
+	%D%/inquiry.c %D%/inquiry.h \
+	%D%/sparing.c %D%/sparing.h \
+	%D%/suspects.c %D%/suspects.h \
+	%D%/switch_log.c %D%/switch_log.h \
+	%D%/timerfd.c %D%/timerfd.h \
+	%D%/waits.c %D%/waits.h \
+	%D%/wakeups.c
+
+FIXTURES += tests/fixtures/latecomer
+UNIT_TESTS += tests/unit/suspects
+CLI_TESTS += tests/cli/wakeups.test
+BENCHMARKS += bench/wakeups.sh

@@ -1,0 +1,244 @@
+/* --wakeups: how long after the deadline that it asked for a thread runs again. */
+#include "tracer/backends/ptrace/stopwatch.h"
+#include "tracer/observers/wakeups/inquiry.h"
+#include "tracer/observers/wakeups/sparing.h"
+#include "tracer/observers/wakeups/waits.h"
+#include "tracer/os/refusal.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <sys/prctl.h>
+
+#define CGROUP_LIFE_NS NS_PER_S
+
+struct wakeups {
+    const struct trace_context *context;
+    struct sparing sparing;
+    struct switch_log *log;
+    struct inquiry *inquiry; /* NULL while no process is traced */
+    size_t process_count;
+    int64_t own_timer_slack_ns; /* which a launched command inherits */
+    bool met_realtime_thread;
+};
+
+struct waking_process {
+    struct process_waits waits;
+    const char *cgroup;
+    int64_t cgroup_read_ns;
+};
+
+struct waking_thread {
+    struct thread_waits waits;
+    struct sparing_thread sparing;
+};
+
+static struct waking_thread *state_of(const struct thread *thread)
+{
+    return thread->observed[OBSERVER_WAKEUPS];
+}
+
+static bool needs_call(void *observer UNUSED, const struct syscall_info *call)
+{
+    return waits_need_call(call);
+}
+
+static bool is_wait(struct thread *thread, const struct call *call)
+{
+    return waits_call_entered(&state_of(thread)->waits, call);
+}
+
+/* A process can be moved unseen. */
+static const char *cgroup_of(struct wakeups *self, const struct thread *thread)
+{
+    struct waking_process *process = thread->process->observed[OBSERVER_WAKEUPS];
+    int64_t now = now_ns();
+    if (self->inquiry && now - process->cgroup_read_ns > CGROUP_LIFE_NS) {
+        process->cgroup_read_ns = now;
+        process->cgroup = inquiry_watch_cgroup(self->inquiry, thread->identity.tid);
+    }
+    return process->cgroup;
+}
+
+/* A real-time thread waits for the engine's at each stop, and so for any ordinary task that is in
+ * the way of that. The lowest real-time priority ends this inversion, where it may be had. */
+static void keep_up_with(struct wakeups *self, const struct thread *thread)
+{
+    if (self->met_realtime_thread || self->context->options->calls)
+        return;
+    int policy = sched_getscheduler(thread->identity.tid) & ~SCHED_RESET_ON_FORK;
+    self->met_realtime_thread = is_realtime(policy);
+    if (self->met_realtime_thread && sched_getscheduler(0) == SCHED_OTHER)
+        sched_setscheduler(0, SCHED_FIFO | SCHED_RESET_ON_FORK,
+                           &(struct sched_param){.sched_priority = 1});
+}
+
+static void call_entered(void *observer, struct thread *thread, const struct call *call)
+{
+    struct wakeups *self = observer;
+    bool waits = is_wait(thread, call);
+    if (waits) {
+        keep_up_with(self, thread);
+        /* Throttling is a difference, so its first reading must come before the wait. */
+        cgroup_of(self, thread);
+    }
+    sparing_note_call(&self->sparing, &state_of(thread)->sparing, call, waits);
+}
+
+static void call_returned(void *observer UNUSED, struct thread *thread, const struct call *call,
+                          struct span *span UNUSED)
+{
+    waits_call_returned(&state_of(thread)->waits, call);
+}
+
+static void call_finished(void *observer, struct thread *thread, const struct call *call,
+                          struct span *span)
+{
+    struct wakeups *self = observer;
+    struct late_wakeup wakeup;
+    if (span->unfinished || !waits_call_finished(&state_of(thread)->waits, call, &wakeup))
+        return;
+    if (!wakeup.has_detail || wakeup.span.duration_ns < SUSPICIOUS_NS || !self->inquiry) {
+        deliver_wakeup(&self->context->sink, &wakeup, NULL);
+        return;
+    }
+    wakeup.cgroup = cgroup_of(self, thread);
+    if (self->log)
+        wakeup.seen = switch_log_who_ran(self->log, wakeup.detail.cpu, wakeup.span.start_ns,
+                                         wakeup.span.start_ns + wakeup.span.duration_ns);
+    inquiry_submit(self->inquiry, wakeup);
+}
+
+static int64_t inherited_timer_slack(const struct wakeups *self, const struct origin *origin)
+{
+    if (origin->kind == ORIGIN_LAUNCHED)
+        return self->own_timer_slack_ns;
+    const struct waking_thread *creator = origin->creator ? state_of(origin->creator) : NULL;
+    return creator ? creator->waits.timer_slack_ns : UNMEASURED;
+}
+
+static void thread_started(void *observer, struct thread *thread, const struct origin *origin)
+{
+    struct waking_process *process = thread->process->observed[OBSERVER_WAKEUPS];
+    struct waking_thread *state = NEW(struct waking_thread);
+    state->waits = (struct thread_waits){.thread = thread,
+                                         .process = &process->waits,
+                                         .schedstat = -1,
+                                         .cpu_wait_at_last_end_ns = UNMEASURED,
+                                         .timer_slack_ns = inherited_timer_slack(observer, origin)};
+    state->sparing.thread = thread;
+    thread->observed[OBSERVER_WAKEUPS] = state;
+}
+
+/* Its tid, its descriptors and its time namespace may all have changed. */
+static void image_replaced(void *observer UNUSED, struct thread *thread)
+{
+    struct waking_thread *state = state_of(thread);
+    waits_close_files(&state->waits);
+    state->waits.process->knows_offsets = false;
+    state->waits.process->timers.count = 0;
+    sparing_start_afresh(&state->sparing);
+}
+
+static void thread_ended(void *observer UNUSED, struct thread *thread)
+{
+    struct waking_thread *state = state_of(thread);
+    waits_close_files(&state->waits);
+    sparing_forget(&state->sparing);
+    free(state);
+    thread->observed[OBSERVER_WAKEUPS] = NULL;
+}
+
+static void explain_missing_log(const struct wakeups *self, int error)
+{
+    AUTO_FREE char *cause = explain_cpu_wide_refusal(error);
+    emit_caveat(self->context, NULL,
+                "suspects are inferred from /proc, as the tasks on a CPU cannot be seen: %s",
+                cause);
+    AUTO_CLOSE int own_switches = open_switch_records(0);
+    if (own_switches < 0)
+        emit_caveat(self->context, NULL,
+                    "without perf events, the wait for the timer includes the wait for lattrace");
+}
+
+static void start_inquiry(struct wakeups *self)
+{
+    self->log = switch_log_open();
+    if (!self->log)
+        explain_missing_log(self, errno);
+    self->inquiry = inquiry_start(self->context->sink, self->log);
+    if (!self->inquiry)
+        emit_caveat(self->context, NULL,
+                    "late wake-ups have no suspects, as lattrace cannot start a thread; raise the "
+                    "limit with ulimit -u");
+    if (self->context->options->budget > 0)
+        emit_caveat(self->context, NULL,
+                    "wake-ups are missed while --budget lets a thread run free, and not estimated");
+}
+
+static void process_started(void *observer, struct process *process,
+                            const struct origin *origin UNUSED)
+{
+    struct wakeups *self = observer;
+    if (self->process_count++ == 0)
+        start_inquiry(self);
+    process->observed[OBSERVER_WAKEUPS] = NEW(struct waking_process);
+}
+
+static void process_ended(void *observer, struct process *process)
+{
+    struct wakeups *self = observer;
+    struct waking_process *state = process->observed[OBSERVER_WAKEUPS];
+    free(state->waits.timers.items);
+    free(state);
+    if (--self->process_count > 0)
+        return;
+    if (self->inquiry)
+        inquiry_end(self->inquiry);
+    self->inquiry = NULL;
+    switch_log_close(self->log);
+}
+
+static int64_t tick(void *observer, int64_t now)
+{
+    struct wakeups *self = observer;
+    return sparing_review(&self->sparing, now);
+}
+
+static void flush(void *observer)
+{
+    struct wakeups *self = observer;
+    if (self->inquiry)
+        inquiry_flush(self->inquiry);
+}
+
+static void *open_wakeups(const struct trace_context *context, char **error)
+{
+    if (!context->options->wakeups)
+        return NULL;
+    if (context->options->in_process) {
+        *error = copy_text("--wakeups reads each deadline at a stop, and --inline makes none; "
+                           "leave out one of them");
+        return NULL;
+    }
+    struct wakeups *self = NEW(struct wakeups);
+    self->context = context;
+    self->sparing = (struct sparing){.context = context, .is_wait = is_wait};
+    self->own_timer_slack_ns = prctl(PR_GET_TIMERSLACK);
+    return self;
+}
+
+const struct observer wakeups_observer = {
+    .open = open_wakeups,
+    .close = free,
+    .needs_call = needs_call,
+    .process_started = process_started,
+    .thread_started = thread_started,
+    .image_replaced = image_replaced,
+    .thread_ended = thread_ended,
+    .process_ended = process_ended,
+    .call_entered = call_entered,
+    .call_returned = call_returned,
+    .call_finished = call_finished,
+    .tick = tick,
+    .flush = flush,
+};

@@ -1,0 +1,12 @@
+liblattrace_a_SOURCES += \
+	%D%/borrow.c %D%/borrow.h \
+	%D%/family.c %D%/family.h \
+	%D%/host_facts.c %D%/host_facts.h \
+	%D%/maps.c %D%/maps.h \
+	%D%/memory.c %D%/memory.h \
+	%D%/perf_ring.c %D%/perf_ring.h \
+	%D%/proc.c %D%/proc.h \
+	%D%/refusal.c %D%/refusal.h
+
+UNIT_TESTS += tests/unit/refusal
+CLI_TESTS += tests/cli/refusals.test
