@@ -10,14 +10,14 @@
 
 enum {
     STACK_COPY_SIZE = 31 << 10,
-    FEED_SIZE = 256 << 10,
+    RING_SIZE = 256 << 10,
     ONE_SAMPLE_SIZE = 32 << 10,
-    MAX_FEEDS = ROSTER_ROUND
+    MAX_RINGS = THREADS_PER_TICK
 };
 /* In periods. */
-enum { MAX_BACKLOG_PER_SAMPLE = 3, MEAN_RUN_IN_STEP = 8 };
+enum { MAX_BACKLOG_PER_SAMPLE = 3, MEAN_RESTART_INTERVAL = 8 };
 
-#define REST_AFTER_FAILURE (100 * NS_PER_MS)
+#define RETRY_DELAY (100 * NS_PER_MS)
 
 /* A record holds the registers in the order of their numbers. */
 #ifdef __x86_64__
@@ -37,7 +37,7 @@ struct sample_record {
     uint64_t timer_ns;
     uint64_t abi;
     uint64_t registers[REGISTER_COUNT];
-    uint64_t stack_room;
+    uint64_t stack_capacity;
     unsigned char stack[STACK_COPY_SIZE];
     uint64_t stack_size;
 };
@@ -68,68 +68,69 @@ enum perf_access by_perf_probe(void)
     return PERF_REFUSED;
 }
 
-/* A young thread may not live for a period. So its feed is for one sample, at a random point of its
- * first: brief threads then get their share on average. */
-static bool open_feed(struct sampler *sampler, struct subject *subject)
+/* A new thread may exit within one period. So its first event takes a single sample, at a random
+ * point of that period, and short-lived threads get their share on average. */
+static bool open_ring(struct sampler *sampler, struct sampled_thread *sampled)
 {
     int64_t period = sampler->period;
-    size_t size = FEED_SIZE;
-    if (subject->young) {
+    size_t size = RING_SIZE;
+    if (sampled->is_new) {
         period = 1 + nrand48(sampler->random_state) % period;
         size = MAX(ONE_SAMPLE_SIZE, getpagesize());
     }
-    int timer = open_timer(subject->meter.tid, period, sampler->perf_access);
-    if (!perf_ring_map(&subject->feed, timer, size / getpagesize()))
+    int timer = open_timer(sampled->usage.tid, period, sampler->perf_access);
+    if (!perf_ring_map(&sampled->ring, timer, size / getpagesize()))
         return false;
-    if (subject->young)
+    if (sampled->is_new)
         ioctl(timer, PERF_EVENT_IOC_REFRESH, 1);
     else
         ioctl(timer, PERF_EVENT_IOC_ENABLE, 0);
     return true;
 }
 
-void by_perf_start(struct sampler *sampler, struct subject *subject)
+void by_perf_start(struct sampler *sampler, struct sampled_thread *sampled)
 {
-    if (sampler->perf_access == PERF_REFUSED || sampler->feed_count == MAX_FEEDS ||
-        now_ns() < sampler->next_feed_attempt)
+    if (sampler->perf_access == PERF_REFUSED || sampler->ring_count == MAX_RINGS ||
+        now_ns() < sampler->next_ring_attempt)
         return;
-    if (!open_feed(sampler, subject)) {
+    if (!open_ring(sampler, sampled)) {
         if (errno != ESRCH)
-            sampler->next_feed_attempt = now_ns() + REST_AFTER_FAILURE;
+            sampler->next_ring_attempt = now_ns() + RETRY_DELAY;
         return;
     }
-    sampler->feed_count++;
-    subject->backlog_ns = MAX(arrears(subject), 0);
-    subject->request = REQUEST_NONE;
-    guard_stand_down(&subject->guard);
+    sampler->ring_count++;
+    sampled->backlog_ns = MAX(uncharged_ns(sampled), 0);
+    sampled->request = STOP_NONE;
+    guard_stand_down(&sampled->guard);
 }
 
-void by_perf_stop(struct sampler *sampler, struct subject *subject)
+void by_perf_stop(struct sampler *sampler, struct sampled_thread *sampled)
 {
-    sampler->feed_count -= has_feed(subject);
-    perf_ring_close(&subject->feed);
+    sampler->ring_count -= has_ring(sampled);
+    perf_ring_close(&sampled->ring);
 }
 
 static struct registers registers_of(const struct sample_record *record)
 {
     const uint64_t *saved = record->registers;
-    bool narrow = record->abi == PERF_SAMPLE_REGS_ABI_32;
+    bool is_32_bit = record->abi == PERF_SAMPLE_REGS_ABI_32;
 #ifdef __x86_64__
-    return (struct registers){architecture_of(narrow ? ABI_I386 : ABI_X86_64),
-                              {saved[IP], saved[SP], saved[BP], saved[BX], saved[narrow ? CX : DI]},
-                              -1};
+    return (struct registers){
+        architecture_of(is_32_bit ? ABI_I386 : ABI_X86_64),
+        {saved[IP], saved[SP], saved[BP], saved[BX], saved[is_32_bit ? CX : DI]},
+        -1};
 #else
-    return (struct registers){architecture_of(narrow ? ABI_ARM : ABI_AARCH64),
+    return (struct registers){architecture_of(is_32_bit ? ABI_ARM : ABI_AARCH64),
                               {saved[PC], saved[SP], saved[X29], saved[LR], saved[X19]},
                               -1};
 #endif
 }
 
 /* Says what the kernel is doing for the thread, from the code that entered it. */
-static char *identify_kernel_work(struct snapshot *snapshot, const struct sample_record *record)
+static char *identify_kernel_work(struct unwind_input *input, const struct sample_record *record)
 {
-    struct registers *registers = &snapshot->registers;
-    if (!follows_system_call(snapshot->tid, registers->values[SLOT_IP], &registers->call_number))
+    struct registers *registers = &input->registers;
+    if (!follows_system_call(input->tid, registers->values[SLOT_IP], &registers->call_number))
         return copy_text("faults and interrupts");
 #ifdef __aarch64__
     registers->call_number = (long)record->registers[X8];
@@ -142,71 +143,72 @@ static char *identify_kernel_work(struct snapshot *snapshot, const struct sample
     return copy_text("system call");
 }
 
-static void take_sample(struct sampler *sampler, struct subject *subject,
+static void take_sample(struct sampler *sampler, struct sampled_thread *sampled,
                         const struct sample_record *record)
 {
-    struct snapshot snapshot = {
-        .tid = subject->meter.tid,
+    struct unwind_input input = {
+        .tid = sampled->usage.tid,
         .registers = registers_of(record),
         .stack_copy = record->stack,
         .stack_copy_size = MIN(record->stack_size, sizeof record->stack),
     };
     bool in_kernel = (record->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER;
-    AUTO_FREE char *work = in_kernel ? identify_kernel_work(&snapshot, record) : NULL;
-    snapshot.kernel_function = work;
-    const struct stack *stack = unwind(sampler->unwinder, subject->space, &snapshot);
+    AUTO_FREE char *work = in_kernel ? identify_kernel_work(&input, record) : NULL;
+    input.kernel_function = work;
+    const struct stack *stack = unwind(sampler->unwinder, sampled->space, &input);
     if (!stack) {
-        subject->backlog_ns += sampler->period;
+        sampled->backlog_ns += sampler->period;
         return;
     }
-    int64_t made_up = MIN(subject->backlog_ns, MAX_BACKLOG_PER_SAMPLE * sampler->period);
-    subject->backlog_ns -= made_up;
-    charge(sampler, subject, stack, sampler->period + made_up);
+    int64_t from_backlog = MIN(sampled->backlog_ns, MAX_BACKLOG_PER_SAMPLE * sampler->period);
+    sampled->backlog_ns -= from_backlog;
+    charge(sampler, sampled, stack, sampler->period + from_backlog);
 }
 
-/* A steady timer keeps step with any loop whose length is near a multiple of its period. Starting
- * it afresh now and then breaks that, and loses only the time since its last sample. */
-static void break_step(struct sampler *sampler, struct subject *subject, uint64_t last_sample_ns)
+/* A fixed period aliases with any loop whose length is near a multiple of it. Restarting the timer
+ * now and then prevents that, and loses only the time since its last sample. */
+static void restart_timer_at_random(struct sampler *sampler, struct sampled_thread *sampled,
+                                    uint64_t last_sample_ns)
 {
     uint64_t timer_ns;
-    if (nrand48(sampler->random_state) % MEAN_RUN_IN_STEP == 0 &&
-        read(subject->feed.descriptor, &timer_ns, sizeof timer_ns) == sizeof timer_ns &&
-        ioctl(subject->feed.descriptor, PERF_EVENT_IOC_PERIOD, &sampler->period) == 0)
-        subject->backlog_ns += (int64_t)(timer_ns - last_sample_ns) % sampler->period;
+    if (nrand48(sampler->random_state) % MEAN_RESTART_INTERVAL == 0 &&
+        read(sampled->ring.descriptor, &timer_ns, sizeof timer_ns) == sizeof timer_ns &&
+        ioctl(sampled->ring.descriptor, PERF_EVENT_IOC_PERIOD, &sampler->period) == 0)
+        sampled->backlog_ns += (int64_t)(timer_ns - last_sample_ns) % sampler->period;
 }
 
-/* An ordinary user's timer is silent while the kernel runs, so that is where the rest went unless
- * the feed was full. Any timer misses a little at each context switch. */
-static void account_for_rest(struct sampler *sampler, struct subject *subject, bool was_full)
+/* With exclude_kernel there are no samples while the kernel runs, so time without samples is the
+ * kernel's, unless the ring was full. Any timer misses a little at each context switch. */
+static void account_for_rest(struct sampler *sampler, struct sampled_thread *sampled, bool was_full)
 {
-    int64_t rest = arrears(subject) - subject->backlog_ns - sampler->period;
+    int64_t rest = uncharged_ns(sampled) - sampled->backlog_ns - sampler->period;
     if (rest < sampler->period)
         return;
     if (sampler->perf_access == PERF_USER_CODE && !was_full)
-        charge(sampler, subject, stack_of_label(sampler->unwinder, "[kernel]", "[kernel]"), rest);
+        charge(sampler, sampled, stack_of_label(sampler->unwinder, "[kernel]", "[kernel]"), rest);
     else
-        subject->backlog_ns += rest;
+        sampled->backlog_ns += rest;
 }
 
-void by_perf_drain(struct sampler *sampler, struct subject *subject)
+void by_perf_drain(struct sampler *sampler, struct sampled_thread *sampled)
 {
     struct sample_record record;
-    bool for_one_sample = subject->young;
+    bool for_one_sample = sampled->is_new;
     size_t count = 0;
     uint64_t last_sample_ns = 0;
-    while (perf_ring_next(&subject->feed, &record.header, sizeof record)) {
+    while (perf_ring_next(&sampled->ring, &record.header, sizeof record)) {
         if (record.header.type != PERF_RECORD_SAMPLE || record.header.size != sizeof record)
             continue;
-        take_sample(sampler, subject, &record);
+        take_sample(sampler, sampled, &record);
         last_sample_ns = record.timer_ns;
         count++;
     }
-    bool was_full = count >= (for_one_sample ? 1 : FEED_SIZE / sizeof record);
-    account_for_rest(sampler, subject, was_full);
-    if (for_one_sample && (was_full || !subject->young)) {
-        subject->young = false;
-        by_perf_stop(sampler, subject);
+    bool was_full = count >= (for_one_sample ? 1 : RING_SIZE / sizeof record);
+    account_for_rest(sampler, sampled, was_full);
+    if (for_one_sample && (was_full || !sampled->is_new)) {
+        sampled->is_new = false;
+        by_perf_stop(sampler, sampled);
     } else if (count > 0) {
-        break_step(sampler, subject, last_sample_ns);
+        restart_timer_at_random(sampler, sampled, last_sample_ns);
     }
 }

@@ -3,83 +3,85 @@
 #include "base/clock.h"
 
 /* In periods. Time from before a thread was noticed is shared among several samples. */
-enum { USUAL_MAX_WEIGHT = 8, MAX_ESTATE = 16 };
+enum { USUAL_MAX_WEIGHT = 8, MAX_SHORT_LIVED = 16 };
 
-static bool has_run_since_last_stop(const struct subject *subject)
+static bool has_run_since_last_stop(const struct sampled_thread *sampled)
 {
-    return subject->meter.usage.slices != subject->at_last_stop.slices ||
-           subject->meter.usage.cpu_ns != subject->at_last_stop.cpu_ns;
+    return sampled->usage.schedstat.slices != sampled->at_last_stop.slices ||
+           sampled->usage.schedstat.cpu_ns != sampled->at_last_stop.cpu_ns;
 }
 
-void by_stop_look(const struct sampler *sampler, struct subject *subject, bool punctual)
+void by_stop_request(const struct sampler *sampler, struct sampled_thread *sampled, bool on_time)
 {
-    presence_update(&subject->presence, subject->meter.tid, &subject->meter.usage, punctual);
-    if (subject->presence.state == PRESENCE_ASLEEP)
-        guard_saw_sleep(&subject->guard);
-    if (subject->presence.state != PRESENCE_RUNNING || subject->request != REQUEST_NONE ||
-        !has_run_since_last_stop(subject))
+    oncpu_state_update(&sampled->oncpu, sampled->usage.tid, &sampled->usage.schedstat, on_time);
+    if (sampled->oncpu.state == ONCPU_ASLEEP)
+        guard_saw_sleep(&sampled->guard);
+    if (sampled->oncpu.state != ONCPU_RUNNING || sampled->request != STOP_NONE ||
+        !has_run_since_last_stop(sampled))
         return;
 
-    subject->request = guard_request_stop(&subject->guard);
-    subject->cpu_ns_at_request = subject->meter.usage.cpu_ns;
-    if (subject->request != REQUEST_NONE)
-        subject->presence.voluntary_switches++; /* the stop is no sleep */
-    else if (arrears(subject) > 0)
-        charge_unsampled(sampler, subject, "[not sampled: between large transfers]");
+    sampled->request = guard_request_stop(&sampled->guard);
+    sampled->cpu_ns_at_request = sampled->usage.schedstat.cpu_ns;
+    if (sampled->request != STOP_NONE)
+        sampled->oncpu.voluntary_switches++; /* the ptrace-stop must not count as a sleep */
+    else if (uncharged_ns(sampled) > 0)
+        charge_unsampled(sampler, sampled, "[not sampled: between large transfers]");
 }
 
-static const struct stack *take_stack(struct sampler *sampler, const struct subject *subject)
+static const struct stack *take_stack(struct sampler *sampler, const struct sampled_thread *sampled)
 {
-    struct snapshot snapshot = {.tid = subject->meter.tid};
-    const struct registers *registers = &snapshot.registers;
-    if (!registers_read(snapshot.tid, &snapshot.registers))
+    struct unwind_input input = {.tid = sampled->usage.tid};
+    const struct registers *registers = &input.registers;
+    if (!registers_read(input.tid, &input.registers))
         return NULL;
     AUTO_FREE char *call = registers->call_number < 0 ? NULL : kernel_function_of(registers);
-    snapshot.kernel_function = call;
-    return unwind(sampler->unwinder, subject->space, &snapshot);
+    input.kernel_function = call;
+    return unwind(sampler->unwinder, sampled->space, &input);
 }
 
 /* A sample stands for the time since the one before. */
-static int64_t weight(const struct sampler *sampler, const struct subject *subject)
+static int64_t weight(const struct sampler *sampler, const struct sampled_thread *sampled)
 {
-    const struct proc_schedstat *usage = &subject->meter.usage;
-    int64_t since_request = usage->cpu_ns - subject->cpu_ns_at_request;
-    int64_t limit = MAX(USUAL_MAX_WEIGHT * sampler->period + since_request, arrears(subject) / 2);
-    return MIN(arrears(subject), limit);
+    const struct proc_schedstat *schedstat = &sampled->usage.schedstat;
+    int64_t since_request = schedstat->cpu_ns - sampled->cpu_ns_at_request;
+    int64_t limit =
+        MAX(USUAL_MAX_WEIGHT * sampler->period + since_request, uncharged_ns(sampled) / 2);
+    return MIN(uncharged_ns(sampled), limit);
 }
 
-/* Threads too brief for a sample each are represented by the young threads that do get one. */
-static void inherit(struct sampler *sampler, struct subject *subject)
+/* The time of threads that exit before their first sample is added to the first samples of other
+ * new threads. */
+static void take_short_lived_time(struct sampler *sampler, struct sampled_thread *sampled)
 {
-    int64_t share = MIN(sampler->estate_ns, USUAL_MAX_WEIGHT * sampler->period);
-    sampler->estate_ns -= share;
-    subject->charged_ns -= share;
+    int64_t share = MIN(sampler->short_lived_ns, USUAL_MAX_WEIGHT * sampler->period);
+    sampler->short_lived_ns -= share;
+    sampled->charged_ns -= share;
 }
 
-void by_stop_bequeath(struct sampler *sampler, struct subject *subject)
+void by_stop_thread_ended(struct sampler *sampler, struct sampled_thread *sampled)
 {
-    if (!subject->young || arrears(subject) > USUAL_MAX_WEIGHT * sampler->period)
+    if (!sampled->is_new || uncharged_ns(sampled) > USUAL_MAX_WEIGHT * sampler->period)
         return;
-    if (sampler->estate_ns > MAX_ESTATE * sampler->period) {
-        charge_unsampled(sampler, subject, "[not sampled]");
+    if (sampler->short_lived_ns > MAX_SHORT_LIVED * sampler->period) {
+        charge_unsampled(sampler, sampled, "[not sampled]");
         return;
     }
-    sampler->estate_ns += arrears(subject);
-    subject->charged_ns += arrears(subject);
+    sampler->short_lived_ns += uncharged_ns(sampled);
+    sampled->charged_ns += uncharged_ns(sampled);
 }
 
-void by_stop_answer(struct sampler *sampler, struct subject *subject)
+void by_stop_sample(struct sampler *sampler, struct sampled_thread *sampled)
 {
-    if (subject->request == REQUEST_NONE)
+    if (sampled->request == STOP_NONE)
         return;
-    roster_read(&sampler->roster, &subject->meter, now_ns());
-    subject->at_last_stop = subject->meter.usage;
-    bool wanted = subject->request == REQUEST_SAMPLE && arrears(subject) > 0;
-    const struct stack *stack = wanted ? take_stack(sampler, subject) : NULL;
-    if (stack && subject->young)
-        inherit(sampler, subject);
+    busy_threads_read(&sampler->busy_threads, &sampled->usage, now_ns());
+    sampled->at_last_stop = sampled->usage.schedstat;
+    bool wanted = sampled->request == STOP_FOR_SAMPLE && uncharged_ns(sampled) > 0;
+    const struct stack *stack = wanted ? take_stack(sampler, sampled) : NULL;
+    if (stack && sampled->is_new)
+        take_short_lived_time(sampler, sampled);
     if (stack)
-        charge(sampler, subject, stack, weight(sampler, subject));
-    guard_stopped(&subject->guard);
-    subject->request = REQUEST_NONE;
+        charge(sampler, sampled, stack, weight(sampler, sampled));
+    guard_stopped(&sampled->guard);
+    sampled->request = STOP_NONE;
 }

@@ -3,12 +3,12 @@
 
 #include "tracer/observers/cpu/sampler.h"
 
-/* Asks for a sample if the thread is running. Its meter must be fresh. PUNCTUAL says that the tick
- * came when it was due, and so at a moment that the target had no part in choosing. */
-void by_stop_look(const struct sampler *sampler, struct subject *subject, bool punctual);
+/* Asks for a sample if the thread is running. Its schedstat must have just been read. ON_TIME says
+ * that the tick came when it was due, so the target's own scheduling did not choose the moment. */
+void by_stop_request(const struct sampler *sampler, struct sampled_thread *sampled, bool on_time);
 
-/* The thread has stopped. */
-void by_stop_answer(struct sampler *sampler, struct subject *subject);
+/* Takes the sample that was asked for, now that the thread has stopped. */
+void by_stop_sample(struct sampler *sampler, struct sampled_thread *sampled);
 
-/* The thread is ending, and had no feed. */
-void by_stop_bequeath(struct sampler *sampler, struct subject *subject);
+/* The thread is ending, and had no perf ring. */
+void by_stop_thread_ended(struct sampler *sampler, struct sampled_thread *sampled);

@@ -5,42 +5,43 @@
 
 /* In periods: how much CPU time a thread may have that no sample stands for, before the sampler
  * tries more often, and before it is reported as not sampled. */
-enum { ARREARS_TO_HURRY = 3, ARREARS_TO_REPORT = 8 };
-enum { HURRIED_TICKS_PER_PERIOD = 4 };
+enum { UNCHARGED_FOR_EXTRA_TICKS = 3, UNCHARGED_TO_REPORT = 8 };
+enum { EXTRA_TICKS_PER_PERIOD = 4 };
 
 #define IDLE_TICK (20 * NS_PER_MS)
-/* Timer slack and a wake-up. */
-#define PUNCTUAL (150 * NS_PER_US)
+/* How late a tick may be and still count as on time: the timer slack plus a wake-up. */
+#define MAX_TICK_DELAY (150 * NS_PER_US)
 
-static struct subject *subject_of(const struct thread *thread)
+static struct sampled_thread *sampled_thread_of(const struct thread *thread)
 {
     return thread->observed[OBSERVER_CPU];
 }
 
-static void look_at(struct sampler *sampler, struct subject *subject, int64_t now)
+static void poll_thread(struct sampler *sampler, struct sampled_thread *sampled, int64_t now)
 {
-    bool moved = roster_read(&sampler->roster, &subject->meter, now);
-    bool active = moved || (!has_feed(subject) && is_runnable(&subject->presence));
-    if (has_feed(subject))
-        by_perf_drain(sampler, subject);
-    if (active && !has_feed(subject))
-        by_perf_start(sampler, subject);
-    if (active && !has_feed(subject))
-        by_stop_look(sampler, subject, now - sampler->next_tick < PUNCTUAL);
-    if (!active && roster_rest(&sampler->roster, &subject->meter, now))
-        by_perf_stop(sampler, subject);
+    bool ran = busy_threads_read(&sampler->busy_threads, &sampled->usage, now);
+    bool active = ran || (!has_ring(sampled) && is_runnable(&sampled->oncpu));
+    if (has_ring(sampled))
+        by_perf_drain(sampler, sampled);
+    if (active && !has_ring(sampled))
+        by_perf_start(sampler, sampled);
+    if (active && !has_ring(sampled))
+        by_stop_request(sampler, sampled, now - sampler->next_tick < MAX_TICK_DELAY);
+    if (!active && busy_threads_demote(&sampler->busy_threads, &sampled->usage, now))
+        by_perf_stop(sampler, sampled);
 }
 
 /* A thread that is mostly stopped or waiting for a CPU is hard to catch on one. */
-static bool needs_hurry(const struct sampler *sampler, const struct subject *subject, int64_t now)
+static bool needs_extra_ticks(const struct sampler *sampler, const struct sampled_thread *sampled,
+                              int64_t now)
 {
-    return !has_feed(subject) && subject->request == REQUEST_NONE &&
-           arrears(subject) > ARREARS_TO_HURRY * sampler->period &&
-           now - subject->meter.moved_at < sampler->period;
+    return !has_ring(sampled) && sampled->request == STOP_NONE &&
+           uncharged_ns(sampled) > UNCHARGED_FOR_EXTRA_TICKS * sampler->period &&
+           now - sampled->usage.last_ran_at < sampler->period;
 }
 
-/* So as not to keep step with anything that the target does. */
-static int64_t uneven(struct sampler *sampler, int64_t interval)
+/* Random intervals keep the samples from aliasing with periodic work in the target. */
+static int64_t jittered(struct sampler *sampler, int64_t interval)
 {
     return interval * 3 / 4 + nrand48(sampler->random_state) % (interval / 2);
 }
@@ -48,63 +49,64 @@ static int64_t uneven(struct sampler *sampler, int64_t interval)
 static int64_t tick(void *self, int64_t now)
 {
     struct sampler *sampler = self;
-    struct roster *roster = &sampler->roster;
+    struct busy_threads *set = &sampler->busy_threads;
     if (now < sampler->next_tick)
         return sampler->next_tick;
     bool full = now >= sampler->next_full_tick;
     if (full) {
-        roster_search(roster, now, sampler->period / 4);
-        int64_t interval = roster->busy_count ? sampler->period : MAX(sampler->period, IDLE_TICK);
-        sampler->next_full_tick = now + uneven(sampler, interval);
+        busy_threads_search(set, now, sampler->period / 4);
+        int64_t interval = set->busy_count ? sampler->period : MAX(sampler->period, IDLE_TICK);
+        sampler->next_full_tick = now + jittered(sampler, interval);
     }
 
-    bool hurry = false;
-    for (size_t left = MIN(roster->busy_count, ROSTER_ROUND); left > 0; left--) {
-        struct subject *subject = CONTAINER_OF(roster_next_busy(roster), struct subject, meter);
-        bool behind = needs_hurry(sampler, subject, now);
+    bool any_behind = false;
+    for (size_t left = MIN(set->busy_count, THREADS_PER_TICK); left > 0; left--) {
+        struct sampled_thread *sampled =
+            CONTAINER_OF(busy_threads_next(set), struct sampled_thread, usage);
+        bool behind = needs_extra_ticks(sampler, sampled, now);
         if (full || behind)
-            look_at(sampler, subject, now);
-        hurry |= behind;
+            poll_thread(sampler, sampled, now);
+        any_behind |= behind;
     }
-    int64_t soon = now + uneven(sampler, sampler->period / HURRIED_TICKS_PER_PERIOD);
-    sampler->next_tick = MIN(hurry ? soon : NEVER, sampler->next_full_tick);
+    int64_t soon = now + jittered(sampler, sampler->period / EXTRA_TICKS_PER_PERIOD);
+    sampler->next_tick = MIN(any_behind ? soon : NEVER, sampler->next_full_tick);
     return sampler->next_tick;
 }
 
 /* Accounts for all of the thread's time so far, less what the next samples may yet take. */
-static void settle(struct sampler *sampler, struct subject *subject)
+static void charge_outstanding(struct sampler *sampler, struct sampled_thread *sampled)
 {
-    if (subject->meter.busy)
-        roster_read(&sampler->roster, &subject->meter, now_ns());
-    if (has_feed(subject))
-        by_perf_drain(sampler, subject);
-    bool held_back = subject->request == REQUEST_SAFE_MOMENT;
-    if (arrears(subject) > ARREARS_TO_REPORT * sampler->period)
-        charge_unsampled(sampler, subject,
+    if (sampled->usage.busy)
+        busy_threads_read(&sampler->busy_threads, &sampled->usage, now_ns());
+    if (has_ring(sampled))
+        by_perf_drain(sampler, sampled);
+    bool held_back = sampled->request == STOP_WHEN_SAFE;
+    if (uncharged_ns(sampled) > UNCHARGED_TO_REPORT * sampler->period)
+        charge_unsampled(sampler, sampled,
                          held_back ? "[not sampled: in large transfers]" : "[not sampled]");
 }
 
 static void thread_interrupted(void *self, struct thread *thread)
 {
-    by_stop_answer(self, subject_of(thread));
+    by_stop_sample(self, sampled_thread_of(thread));
 }
 
 static void call_entered(UNUSED void *self, struct thread *thread, UNUSED const struct call *call)
 {
-    subject_of(thread)->guard.in_call = true;
+    sampled_thread_of(thread)->guard.in_call = true;
 }
 
 static void call_returned(void *self, struct thread *thread, const struct call *call,
                           UNUSED struct span *span)
 {
     struct sampler *sampler = self;
-    struct subject *subject = subject_of(thread);
-    if (has_feed(subject))
+    struct sampled_thread *sampled = sampled_thread_of(thread);
+    if (has_ring(sampled))
         return;
-    by_stop_answer(sampler, subject);
-    if (guard_call_returned(&subject->guard, &sampler->grace_pool, call) &&
-        !sampler->told_of_watching) {
-        sampler->told_of_watching = true;
+    by_stop_sample(sampler, sampled);
+    if (guard_call_returned(&sampled->guard, &sampler->grace_pool, call) &&
+        !sampler->warned_of_watching) {
+        sampler->warned_of_watching = true;
         emit_caveat(sampler->context, thread->process,
                     "--cpu stopped threads on every call while they made large transfers, which a "
                     "sample could have cut short");
@@ -114,83 +116,84 @@ static void call_returned(void *self, struct thread *thread, const struct call *
 static void process_started(void *self, struct process *process, UNUSED const struct origin *origin)
 {
     struct sampler *sampler = self;
-    if (sampler->perf_access == PERF_REFUSED && !sampler->told_of_stops)
+    if (sampler->perf_access == PERF_REFUSED && !sampler->warned_of_stops)
         emit_caveat(sampler->context, NULL,
                     "perf events are refused, so --cpu samples by stops: the last microseconds "
                     "before a syscall count as that call's");
-    sampler->told_of_stops = true;
-    struct sampled_process *sampled = process->observed[OBSERVER_CPU] = NEW(struct sampled_process);
-    roster_add_process(&sampler->roster, &sampled->entry, process->identity.pid);
+    sampler->warned_of_stops = true;
+    struct sampled_process *state = process->observed[OBSERVER_CPU] = NEW(struct sampled_process);
+    busy_threads_add_process(&sampler->busy_threads, &state->usage, process->identity.pid);
 }
 
 static void process_ended(void *self, struct process *process)
 {
     struct sampler *sampler = self;
-    struct sampled_process *sampled = process->observed[OBSERVER_CPU];
-    roster_remove_process(&sampler->roster, &sampled->entry);
-    space_clear(&sampled->space);
-    free(sampled);
+    struct sampled_process *state = process->observed[OBSERVER_CPU];
+    busy_threads_remove_process(&sampler->busy_threads, &state->usage);
+    address_space_clear(&state->space);
+    free(state);
 }
 
 /* For a thread that is stopped before its first instruction. */
-static void begin_life(struct sampler *sampler, struct subject *subject)
+static void start_new_thread(struct sampler *sampler, struct sampled_thread *sampled)
 {
-    subject->young = true;
-    guard_init(&subject->guard, subject->thread, false);
-    if (subject->meter.busy)
-        by_perf_start(sampler, subject);
+    sampled->is_new = true;
+    guard_init(&sampled->guard, sampled->thread, false);
+    if (sampled->usage.busy)
+        by_perf_start(sampler, sampled);
 }
 
 static void thread_started(void *self, struct thread *thread, const struct origin *origin)
 {
     struct sampler *sampler = self;
     struct sampled_process *process = thread->process->observed[OBSERVER_CPU];
-    struct subject *subject = thread->observed[OBSERVER_CPU] = NEW(struct subject);
-    if (sampler->roster.busy_count == 0) {
+    struct sampled_thread *sampled = thread->observed[OBSERVER_CPU] = NEW(struct sampled_thread);
+    if (sampler->busy_threads.busy_count == 0) {
         sampler->next_tick = now_ns() + nrand48(sampler->random_state) % sampler->period;
         sampler->next_full_tick = sampler->next_tick;
         engine_tick(sampler->context->engine);
     }
-    LIST_INSERT_HEAD(&sampler->subjects, subject, others);
-    roster_add_thread(&sampler->roster, &process->entry, &subject->meter, thread->identity.tid);
-    subject->thread = thread;
-    subject->space = &process->space;
-    subject->charged_ns = subject->meter.usage.cpu_ns;
+    LIST_INSERT_HEAD(&sampler->threads, sampled, link);
+    busy_threads_add_thread(&sampler->busy_threads, &process->usage, &sampled->usage,
+                            thread->identity.tid);
+    sampled->thread = thread;
+    sampled->space = &process->space;
+    sampled->charged_ns = sampled->usage.schedstat.cpu_ns;
     if (origin->kind == ORIGIN_ATTACHED)
-        guard_init(&subject->guard, thread, true);
+        guard_init(&sampled->guard, thread, true);
     else
-        begin_life(sampler, subject);
+        start_new_thread(sampler, sampled);
 }
 
 static void image_replaced(void *self, struct thread *thread)
 {
     struct sampler *sampler = self;
-    struct subject *subject = subject_of(thread);
-    by_perf_stop(sampler, subject);
-    space_clear(subject->space);
-    roster_renumber(&sampler->roster, &subject->meter, thread->identity.tid);
-    begin_life(sampler, subject);
+    struct sampled_thread *sampled = sampled_thread_of(thread);
+    by_perf_stop(sampler, sampled);
+    address_space_clear(sampled->space);
+    busy_threads_renumber(&sampler->busy_threads, &sampled->usage, thread->identity.tid);
+    start_new_thread(sampler, sampled);
 }
 
 static void thread_ended(void *self, struct thread *thread)
 {
     struct sampler *sampler = self;
-    struct subject *subject = subject_of(thread);
-    settle(sampler, subject);
-    if (!has_feed(subject))
-        by_stop_bequeath(sampler, subject);
-    by_perf_stop(sampler, subject);
-    roster_remove_thread(&sampler->roster, &subject->meter);
-    LIST_REMOVE(subject, others);
-    free(subject);
+    struct sampled_thread *sampled = sampled_thread_of(thread);
+    charge_outstanding(sampler, sampled);
+    if (!has_ring(sampled))
+        by_stop_thread_ended(sampler, sampled);
+    by_perf_stop(sampler, sampled);
+    busy_threads_remove_thread(&sampler->busy_threads, &sampled->usage);
+    LIST_REMOVE(sampled, link);
+    free(sampled);
 }
 
 static void flush(void *self)
 {
     struct sampler *sampler = self;
-    struct subject *subject;
-    LIST_FOREACH (subject, &sampler->subjects, others)
-        settle(sampler, subject);
+    struct sampled_thread *sampled;
+    LIST_FOREACH (sampled, &sampler->threads, link)
+        charge_outstanding(sampler, sampled);
 }
 
 static void *open_sampler(const struct trace_context *context, UNUSED char **error)
@@ -203,7 +206,7 @@ static void *open_sampler(const struct trace_context *context, UNUSED char **err
     sampler->period = NS_PER_S / context->options->cpu_hz;
     sampler->random_state[1] = (unsigned short)now_ns();
     sampler->perf_access = by_perf_probe();
-    roster_init(&sampler->roster);
+    busy_threads_init(&sampler->busy_threads);
     return sampler;
 }
 

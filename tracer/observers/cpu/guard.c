@@ -115,16 +115,16 @@ void guard_stand_down(struct guard *guard)
     guard->suspect = true;
 }
 
-enum request guard_request_stop(struct guard *guard)
+enum stop_request guard_request_stop(struct guard *guard)
 {
     if (guard->suspect && !sees_calls(guard)) {
         engine_interrupt_gently(guard->thread);
-        return REQUEST_SAFE_MOMENT;
+        return STOP_WHEN_SAFE;
     }
     if (guard->unshielded && now_ns() < guard->fragile_until)
-        return guard->in_call ? REQUEST_SAMPLE : REQUEST_NONE;
+        return guard->in_call ? STOP_FOR_SAMPLE : STOP_NONE;
     engine_interrupt(guard->thread);
-    return REQUEST_SAMPLE;
+    return STOP_FOR_SAMPLE;
 }
 
 void guard_stopped(struct guard *guard)

@@ -37,12 +37,12 @@ void guard_saw_sleep(struct guard *guard);
 /* The thread will be sampled in another way for now. */
 void guard_stand_down(struct guard *guard);
 
-enum request {
-    REQUEST_NONE,
-    REQUEST_SAMPLE,     /* at once, or as its call returns */
-    REQUEST_SAFE_MOMENT /* whenever that is, which makes the stop no fair sample */
+enum stop_request {
+    STOP_NONE,
+    STOP_FOR_SAMPLE, /* at once, or as its call returns */
+    STOP_WHEN_SAFE   /* whenever that is, so a sample at that stop would be biased */
 };
 
 /* Has a running thread stopped, as far as that is safe. Tell the guard when the stop comes. */
-enum request guard_request_stop(struct guard *guard);
+enum stop_request guard_request_stop(struct guard *guard);
 void guard_stopped(struct guard *guard);

@@ -2,9 +2,9 @@
  */
 #pragma once
 
+#include "tracer/observers/cpu/busy_threads.h"
 #include "tracer/observers/cpu/guard.h"
-#include "tracer/observers/cpu/presence.h"
-#include "tracer/observers/cpu/roster.h"
+#include "tracer/observers/cpu/oncpu_state.h"
 #include "tracer/observers/stacks/unwinder.h"
 #include "tracer/os/perf_ring.h"
 
@@ -13,68 +13,67 @@ enum perf_access { PERF_REFUSED, PERF_USER_CODE, PERF_ALL_CODE };
 struct sampler {
     const struct trace_context *context;
     struct unwinder *unwinder;
-    struct roster roster;
-    LIST_HEAD(, subject) subjects;
+    struct busy_threads busy_threads;
+    LIST_HEAD(, sampled_thread) threads;
     int64_t period;
     int64_t next_tick;
-    int64_t next_full_tick; /* the others are only for threads in arrears */
+    int64_t next_full_tick; /* extra ticks are only for threads that are short of samples */
     unsigned short random_state[3];
 
     struct grace_pool grace_pool;
-    int64_t estate_ns; /* CPU time of threads that ended before their first sample */
-    bool told_of_stops;
-    bool told_of_watching;
+    int64_t short_lived_ns; /* CPU time of threads that ended before their first sample */
+    bool warned_of_stops;
+    bool warned_of_watching;
 
     enum perf_access perf_access;
-    size_t feed_count;
-    int64_t next_feed_attempt;
+    size_t ring_count;
+    int64_t next_ring_attempt;
 };
 
 struct sampled_process {
-    struct roster_process entry;
-    struct space space;
+    struct process_usage usage;
+    struct address_space space;
 };
 
-/* A thread. */
-struct subject {
-    LIST_ENTRY(subject) others;
+struct sampled_thread {
+    LIST_ENTRY(sampled_thread) link;
     struct thread *thread;
-    struct space *space;
-    struct meter meter;
-    int64_t charged_ns; /* its CPU time up to this is in samples */
-    bool young;         /* it started during the trace, and has had no sample yet */
+    struct address_space *space;
+    struct thread_usage usage;
+    int64_t charged_ns; /* its CPU time up to this has been charged to samples */
+    bool is_new;        /* it started during the trace, and has had no sample yet */
 
-    struct perf_ring feed;
-    int64_t backlog_ns; /* uncharged time that the feed has missed */
+    struct perf_ring ring;
+    int64_t backlog_ns; /* uncharged time that perf missed, to be added to later samples */
 
     struct guard guard;
-    struct presence presence;
+    struct oncpu_state oncpu;
     struct proc_schedstat at_last_stop;
-    enum request request;
+    enum stop_request request;
     int64_t cpu_ns_at_request;
 };
 
 /* CPU time that no sample stands for yet. */
-static inline int64_t arrears(const struct subject *subject)
+static inline int64_t uncharged_ns(const struct sampled_thread *sampled)
 {
-    return subject->meter.usage.cpu_ns - subject->charged_ns;
+    return sampled->usage.schedstat.cpu_ns - sampled->charged_ns;
 }
 
-static inline void charge(const struct sampler *sampler, struct subject *subject,
+static inline void charge(const struct sampler *sampler, struct sampled_thread *sampled,
                           const struct stack *stack, int64_t cpu_ns)
 {
-    subject->charged_ns += cpu_ns;
-    subject->young = false;
+    sampled->charged_ns += cpu_ns;
+    sampled->is_new = false;
     emit(&sampler->context->sink, &(struct event){.kind = EVENT_SAMPLE,
-                                                  .process = &subject->thread->process->identity,
-                                                  .thread = &subject->thread->identity,
+                                                  .process = &sampled->thread->process->identity,
+                                                  .thread = &sampled->thread->identity,
                                                   .sample = &(struct sample){cpu_ns, stack}});
 }
 
-static inline void charge_unsampled(const struct sampler *sampler, struct subject *subject,
+static inline void charge_unsampled(const struct sampler *sampler, struct sampled_thread *sampled,
                                     const char *label)
 {
-    charge(sampler, subject, stack_of_label(sampler->unwinder, "[unknown]", label),
-           arrears(subject));
-    subject->backlog_ns = 0;
+    charge(sampler, sampled, stack_of_label(sampler->unwinder, "[unknown]", label),
+           uncharged_ns(sampled));
+    sampled->backlog_ns = 0;
 }

@@ -23,8 +23,8 @@ liblattrace_a_SOURCES += \
 	%D%/registers.h \
 	%D%/rule.c \
 	%D%/rule.h \
-	%D%/space.c \
-	%D%/space.h \
+	%D%/address_space.c \
+	%D%/address_space.h \
 	%D%/stacks.c \
 	%D%/store.c \
 	%D%/store.h \

@@ -13,7 +13,7 @@ struct stacks {
     struct wait_judge *judge;
 };
 
-static struct space *space_of(const struct thread *thread)
+static struct address_space *space_of(const struct thread *thread)
 {
     return thread->process->observed[OBSERVER_STACKS];
 }
@@ -37,8 +37,8 @@ static bool is_futex_wait(const struct call *call)
 static void unwind_call(struct stacks *stacks, const struct thread *thread, const struct call *call,
                         const struct registers *registers)
 {
-    struct snapshot snapshot = {.tid = thread->identity.tid, .registers = *registers};
-    const struct stack *stack = unwind(stacks->unwinder, space_of(thread), &snapshot);
+    struct unwind_input input = {.tid = thread->identity.tid, .registers = *registers};
+    const struct stack *stack = unwind(stacks->unwinder, space_of(thread), &input);
     ((struct call *)call)->observed[OBSERVER_STACKS] = (uintptr_t)stack;
     if (stack && is_futex_wait(call))
         wait_judge_ask(stacks->judge, stack);
@@ -72,7 +72,7 @@ static void call_returned(void *self, struct thread *thread, const struct call *
     struct stacks *stacks = self;
     struct registers registers;
     if (maps_code_from_file(call))
-        space_forget_mappings(space_of(thread));
+        address_space_forget_mappings(space_of(thread));
     if (call->selected && !stack_of(call) && !loses_its_stack(call->info) &&
         span->duration_ns >= stacks->slow_ns && registers_read(thread->identity.tid, &registers))
         unwind_call(stacks, thread, call, &registers);
@@ -133,17 +133,17 @@ static void call_in_flight(void *self, struct thread *thread, const struct call 
 static void process_started(UNUSED void *self, struct process *process,
                             UNUSED const struct origin *origin)
 {
-    process->observed[OBSERVER_STACKS] = NEW(struct space);
+    process->observed[OBSERVER_STACKS] = NEW(struct address_space);
 }
 
 static void image_replaced(UNUSED void *self, struct thread *thread)
 {
-    space_clear(space_of(thread));
+    address_space_clear(space_of(thread));
 }
 
 static void process_ended(UNUSED void *self, struct process *process)
 {
-    space_clear(process->observed[OBSERVER_STACKS]);
+    address_space_clear(process->observed[OBSERVER_STACKS]);
     free(process->observed[OBSERVER_STACKS]);
 }
 

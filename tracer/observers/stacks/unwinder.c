@@ -27,7 +27,7 @@ struct unwinder {
 
 struct walk {
     struct unwinder *unwinder;
-    struct space *space;
+    struct address_space *space;
     pid_t tid;
     struct registers registers;
     bool after_call; /* the ip is past the instruction that matters, perhaps past its function */
@@ -117,7 +117,7 @@ static const struct site *find_site(const struct walk *walk)
     struct unwinder *unwinder = walk->unwinder;
     uint64_t ip = walk->registers.values[SLOT_IP] - walk->after_call;
     const struct region *region =
-        space_find(walk->space, unwinder->modules, walk->tid, ip, walk->guessed);
+        address_space_find(walk->space, unwinder->modules, walk->tid, ip, walk->guessed);
     if (!region || !region->module)
         return NULL;
     /* Interpreters make up return addresses, but other code gets them from calls. */
@@ -162,21 +162,21 @@ static size_t collect_frames(struct walk *walk, const struct frame **frames, siz
     return depth;
 }
 
-const struct stack *unwind(struct unwinder *unwinder, struct space *space,
-                           const struct snapshot *snapshot)
+const struct stack *unwind(struct unwinder *unwinder, struct address_space *space,
+                           const struct unwind_input *input)
 {
-    const struct registers *registers = &snapshot->registers;
-    struct walk walk = {unwinder, space, snapshot->tid, *registers,
+    const struct registers *registers = &input->registers;
+    struct walk walk = {unwinder, space, input->tid, *registers,
                         .after_call = registers->call_number >= 0};
     const struct frame *frames[MAX_STACK_DEPTH];
     size_t depth = 0;
-    if (snapshot->kernel_function)
-        frames[depth++] = store_label(unwinder->store, "[kernel]", snapshot->kernel_function);
+    if (input->kernel_function)
+        frames[depth++] = store_label(unwinder->store, "[kernel]", input->kernel_function);
 
-    pages_reset(&unwinder->pages, snapshot->tid,
-                (struct stack_copy){registers->values[SLOT_SP], snapshot->stack_copy,
-                                    snapshot->stack_copy_size});
-    space_begin_walk(space);
+    pages_reset(
+        &unwinder->pages, input->tid,
+        (struct stack_copy){registers->values[SLOT_SP], input->stack_copy, input->stack_copy_size});
+    address_space_begin_walk(space);
     size_t user_depth = collect_frames(&walk, frames + depth, MAX_STACK_DEPTH - depth);
     return user_depth > 0 ? store_stack(unwinder->store, frames, depth + user_depth) : NULL;
 }

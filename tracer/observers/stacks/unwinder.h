@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/event.h"
+#include "tracer/observers/stacks/address_space.h"
 #include "tracer/observers/stacks/registers.h"
-#include "tracer/observers/stacks/space.h"
 
 struct unwinder;
 
@@ -11,7 +11,7 @@ struct unwinder *unwinder_new(void);
 /* Ends the life of its stacks. */
 void unwinder_free(struct unwinder *unwinder);
 
-struct snapshot {
+struct unwind_input {
     pid_t tid;
     struct registers registers;
     /* From the stack pointer up. Without it the thread must be stopped, or still in the call that
@@ -22,8 +22,8 @@ struct snapshot {
 };
 
 /* SPACE is that of the thread's process. NULL if the thread is gone. */
-const struct stack *unwind(struct unwinder *unwinder, struct space *space,
-                           const struct snapshot *snapshot);
+const struct stack *unwind(struct unwinder *unwinder, struct address_space *space,
+                           const struct unwind_input *input);
 
 /* "sys_read", for the caller to free. */
 char *kernel_function_of(const struct registers *in_call);

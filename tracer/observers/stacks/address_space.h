@@ -15,7 +15,7 @@ struct region {
 };
 
 /* All zeros to begin with. */
-struct space {
+struct address_space {
     ARRAY_OF(struct region) regions; /* the executable ones, by address */
     struct module *jit;
     int64_t read_at; /* 0: the regions are not to be trusted */
@@ -25,13 +25,13 @@ struct space {
 };
 
 /* Back to all zeros, as after an exec. */
-void space_clear(struct space *space);
+void address_space_clear(struct address_space *space);
 
-void space_forget_mappings(struct space *space);
+void address_space_forget_mappings(struct address_space *space);
 
-void space_begin_walk(struct space *space);
+void address_space_begin_walk(struct address_space *space);
 
 /* NULL if there is no code at ADDRESS. A miss makes it read the mappings again, less readily if
  * ADDRESS is only a GUESS. The region lasts until the next call. */
-const struct region *space_find(struct space *space, struct modules *modules, pid_t tid,
-                                uint64_t address, bool guess);
+const struct region *address_space_find(struct address_space *space, struct modules *modules,
+                                        pid_t tid, uint64_t address, bool guess);

@@ -1,4 +1,4 @@
-#include "tracer/observers/stacks/space.h"
+#include "tracer/observers/stacks/address_space.h"
 
 #include "base/clock.h"
 
@@ -7,7 +7,7 @@
 #define MAX_AGE NS_PER_S
 #define MAX_AGE_FOR_A_GUESS (50 * NS_PER_MS)
 
-void space_forget_mappings(struct space *space)
+void address_space_forget_mappings(struct address_space *space)
 {
     ARRAY_FOREACH (region, &space->regions)
         free((char *)region->mapping.path);
@@ -15,14 +15,14 @@ void space_forget_mappings(struct space *space)
     space->read_at = 0;
 }
 
-void space_clear(struct space *space)
+void address_space_clear(struct address_space *space)
 {
-    space_forget_mappings(space);
+    address_space_forget_mappings(space);
     free(space->regions.items);
-    *space = (struct space){0};
+    *space = (struct address_space){0};
 }
 
-void space_begin_walk(struct space *space)
+void address_space_begin_walk(struct address_space *space)
 {
     space->walk++;
     space->read_in_walk = false;
@@ -50,7 +50,7 @@ static int compare_with_region(const void *key, const void *element)
     return (address >= mapping->end) - (address < mapping->start);
 }
 
-static struct region *region_at(const struct space *space, uint64_t address)
+static struct region *region_at(const struct address_space *space, uint64_t address)
 {
     if (space->regions.count == 0)
         return NULL;
@@ -64,10 +64,10 @@ static bool same_place_of_same_file(const struct mapping *left, const struct map
            left->device == right->device && left->inode == right->inode;
 }
 
-static void read_regions(struct space *space, pid_t tid)
+static void read_regions(struct address_space *space, pid_t tid)
 {
     struct maps maps = maps_read(tid);
-    struct space before = {.regions = space->regions};
+    struct address_space before = {.regions = space->regions};
     memset(&space->regions, 0, sizeof space->regions);
     ARRAY_FOREACH (mapping, &maps.mappings) {
         if (!mapping->executable)
@@ -81,13 +81,14 @@ static void read_regions(struct space *space, pid_t tid)
         region.header = find_header(&maps, mapping);
         ARRAY_PUSH(&space->regions, region);
     }
-    space_clear(&before);
+    address_space_clear(&before);
     maps_free(&maps);
     space->read_at = space->regions.count > 0 ? now_ns() : 0;
     space->read_in_walk = true;
 }
 
-static bool resolve(struct space *space, struct modules *modules, pid_t tid, struct region *region)
+static bool resolve(struct address_space *space, struct modules *modules, pid_t tid,
+                    struct region *region)
 {
     struct image image;
     /* What is mapped there now may not be the file that an earlier reading named. */
@@ -107,7 +108,7 @@ static bool resolve(struct space *space, struct modules *modules, pid_t tid, str
     return region->resolved = true;
 }
 
-static struct region *find_checked(struct space *space, struct modules *modules, pid_t tid,
+static struct region *find_checked(struct address_space *space, struct modules *modules, pid_t tid,
                                    uint64_t address, bool *outdated)
 {
     struct region *region = region_at(space, address);
@@ -120,15 +121,15 @@ static struct region *find_checked(struct space *space, struct modules *modules,
     return *outdated ? NULL : region;
 }
 
-static bool is_worth_reading_again(const struct space *space, uint64_t address, bool guess)
+static bool is_worth_reading_again(const struct address_space *space, uint64_t address, bool guess)
 {
     if (guess || address == space->last_miss)
         return now_ns() - space->read_at > MAX_AGE_FOR_A_GUESS;
     return true;
 }
 
-const struct region *space_find(struct space *space, struct modules *modules, pid_t tid,
-                                uint64_t address, bool guess)
+const struct region *address_space_find(struct address_space *space, struct modules *modules,
+                                        pid_t tid, uint64_t address, bool guess)
 {
     bool outdated = space->read_at == 0;
     struct region *region = outdated ? NULL : find_checked(space, modules, tid, address, &outdated);
