@@ -24,10 +24,10 @@ static void plan_file(struct planned *planned, const char *path, const char *cal
     assert_null(selection_add(selection, calls));
     struct wanted_calls wanted = wanted_calls_of(selection);
     selection_free(selection);
-    char *obstacle = NULL;
+    char *fallback_reason = NULL;
     planned->object = object_read(elf_begin(descriptor, ELF_C_READ_MMAP, NULL));
-    planned->plan = plan_make(&planned->object, &wanted, &obstacle);
-    assert_string_equal(obstacle ? obstacle : "", "");
+    planned->plan = plan_make(&planned->object, &wanted, &fallback_reason);
+    assert_string_equal(fallback_reason ? fallback_reason : "", "");
     assert_non_null(planned->plan);
 }
 
@@ -78,7 +78,7 @@ static size_t count_uncovered(const struct planned *planned)
                                            section->end - at, at, &found));
             uncovered +=
                 found.kind == INSTRUCTION_SYSCALL &&
-                plan_stage(planned->plan, instruction_end(&found)).step != STAGE_AFTER_CALL;
+                plan_position(planned->plan, instruction_end(&found)).phase != PHASE_AFTER_CALL;
         }
     }
     return uncovered;
@@ -140,7 +140,7 @@ static void reads_awkward_code(void **state UNUSED)
     ARRAY_FOREACH (window, &plan->windows)
         if (plan->instructions.items[window->first].address == start + places->varying + 2)
             after = window;
-    assert_true(after && after->count == 1 && after->hop);
+    assert_true(after && after->count == 1 && after->trampoline);
     dlclose(library);
     free_planned(&planned);
 }

@@ -1,5 +1,5 @@
-/* When descriptors were last closed, so that one read from /proc now is not blamed for a call that
- * was made on an earlier holder of its number. */
+/* When each descriptor was last closed. A label read from /proc now must not be given to a call
+ * that used the same descriptor number before it was closed. */
 #pragma once
 
 #include "tracer/backends/inline/ring.h"
@@ -17,7 +17,7 @@ struct descriptor_range {
     unsigned first, last;
 };
 
-/* Whether the call in ENTRY takes descriptors' numbers from them. */
+/* Whether the call in ENTRY closes descriptors, and which. */
 bool closes_descriptors(const struct record *entry, struct descriptor_range *range);
 
 void closes_note(struct closes *closes, struct descriptor_range range, uint64_t position);

@@ -1,5 +1,6 @@
-/* Has a held thread make system calls for lattrace. At every instruction the thread is able to
- * finish alone: it closes the descriptor, takes back its signal mask and registers, and goes on. */
+/* Injects system calls into a ptrace-stopped thread. If lattrace dies at any point, the injected
+ * routine finishes by itself: it closes the memfd, restores the signal mask and the registers, and
+ * resumes the program. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,30 +9,30 @@
 
 enum { CAVE_SIZE = 96 };
 
-/* Executable bytes that nothing uses, past the end of some object's code. */
-struct cave {
+/* Unused executable bytes between the end of an object's code and the end of its last page. */
+struct code_cave {
     uint64_t address;
     uint8_t original[CAVE_SIZE];
 };
 
 /* Whether an earlier lattrace died with its routine in CAVE. MEMORY is the process's mem file. */
-bool cave_is_dirty(const struct cave *cave, int memory);
-bool cave_clean(const struct cave *cave, int memory);
+bool cave_is_dirty(const struct code_cave *cave, int memory);
+bool cave_clean(const struct code_cave *cave, int memory);
 
-/* Whether the thread's own settings make any injected call fatal. */
-bool dispatches_own_calls(pid_t tid);
+/* Whether syscall user dispatch is on, which would answer an injected call with SIGSYS. */
+bool has_syscall_user_dispatch(pid_t tid);
 
 struct injection;
 
 /* NULL if this thread cannot be used just now. */
-struct injection *injection_begin(pid_t tid, int memory, const struct cave *cave);
+struct injection *injection_begin(pid_t tid, int memory, const struct code_cave *cave);
 
-/* Returns the call's result or -errno; -EINTR from the moment that something else has befallen the
- * thread. ARGUMENTS are six. */
+/* Returns the call's result or -errno. Once the thread has entered an unexpected ptrace-stop or has
+ * died, every call returns -EINTR. ARGUMENTS has six elements. */
 long inject(struct injection *injection, long number, const uint64_t *arguments);
 #define INJECT(injection, number, ...) inject(injection, number, (uint64_t[6]){__VA_ARGS__})
 
-/* The address of a few bytes in the process for a call's use. */
+/* The address of a small buffer in the process, for a call's pointer argument. */
 uint64_t injection_scratch(const struct injection *injection);
 
 /* One memfd may be open at a time. */

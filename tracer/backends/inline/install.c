@@ -1,4 +1,4 @@
-#include "tracer/backends/inline/worksite.h"
+#include "tracer/backends/inline/patch_session.h"
 
 #include "tracer/os/memory.h"
 #include "tracer/os/proc.h"
@@ -13,141 +13,140 @@
 
 enum { GET_MDWE = 66 };
 
+#define NO_SPACE_FOR_STUBS "there is no room for stubs near its code"
 #define NO_MEMFD "it cannot create shared memory"
 #define NO_EXECUTABLE_MEMORY "it may not map executable memory"
 
-static int open_their_descriptor(const struct worksite *site, long descriptor)
+static int open_remote_fd(const struct patch_session *session, long descriptor)
 {
     char name[32];
     snprintf(name, sizeof name, "fd/%ld", descriptor);
-    return proc_open(site->injected->identity.tid, name, O_RDWR);
+    return proc_open(session->injected->identity.tid, name, O_RDWR);
 }
 
-static struct verdict check_settings(struct worksite *site)
+static struct patch_result check_settings(struct patch_session *session)
 {
-    if (INJECT(site->injection, SYS_prctl, GET_MDWE) > 0)
-        return never(NO_EXECUTABLE_MEMORY);
+    if (INJECT(session->injection, SYS_prctl, GET_MDWE) > 0)
+        return FAIL_BECAUSE(NO_EXECUTABLE_MEMORY);
     int clock = PR_TSC_ENABLE;
-    uint64_t scratch = injection_scratch(site->injection);
-    if (INJECT(site->injection, SYS_prctl, PR_GET_TSC, scratch) == 0)
-        read_memory(site->tid, scratch, &clock, sizeof clock);
-    return clock == PR_TSC_ENABLE ? done() : never(FORBIDS_PROBES);
+    uint64_t scratch = injection_scratch(session->injection);
+    if (INJECT(session->injection, SYS_prctl, PR_GET_TSC, scratch) == 0)
+        read_memory(session->tid, scratch, &clock, sizeof clock);
+    return clock == PR_TSC_ENABLE ? PATCH_OK : FAIL_BECAUSE(FORBIDS_PROBES);
 }
 
-static struct verdict map_ring(struct worksite *site, long theirs)
+static struct patch_result map_ring(struct patch_session *session, long remote_fd)
 {
-    uint64_t former = site->patching->ring_address;
-    long address = INJECT(site->injection, SYS_mmap, former, RING_SIZE, PROT_READ | PROT_WRITE,
-                          MAP_SHARED | (former ? MAP_FIXED : 0), theirs);
+    uint64_t former = session->patch_set->ring_address;
+    long address = INJECT(session->injection, SYS_mmap, former, RING_SIZE, PROT_READ | PROT_WRITE,
+                          MAP_SHARED | (former ? MAP_FIXED : 0), remote_fd);
     if (address < 0)
-        return failure(address, "it has no room for the buffer");
-    site->patching->ring_address = address;
-    return done();
+        return injection_failure(address, "it has no room for the buffer");
+    session->patch_set->ring_address = address;
+    return PATCH_OK;
 }
 
-struct verdict install_ring(struct worksite *site, struct rings *rings,
-                            const struct wanted_calls *wanted, struct ring **ring)
+struct patch_result install_ring(struct patch_session *session, struct rings *rings,
+                                 const struct wanted_calls *wanted, struct ring **ring)
 {
-    struct verdict verdict = begin_injection(site);
-    if (!verdict.outcome && !site->patching->ring_address)
-        verdict = check_settings(site);
-    if (verdict.outcome)
-        return verdict;
-    long theirs = inject_memfd(site->injection, RING_NAME);
-    if (theirs < 0)
-        return failure(theirs, NO_MEMFD);
+    struct patch_result result = begin_injection(session);
+    if (!result.outcome && !session->patch_set->ring_address)
+        result = check_settings(session);
+    if (result.outcome)
+        return result;
+    long remote_fd = inject_memfd(session->injection, RING_NAME);
+    if (remote_fd < 0)
+        return injection_failure(remote_fd, NO_MEMFD);
 
-    AUTO_CLOSE int ours = open_their_descriptor(site, theirs);
-    *ring = ours < 0 ? NULL : ring_open(rings, ours, wanted);
-    verdict = *ring ? map_ring(site, theirs) : never("lattrace cannot share its memory");
-    inject_close(site->injection);
-    if (*ring && verdict.outcome) {
+    AUTO_CLOSE int local_fd = open_remote_fd(session, remote_fd);
+    *ring = local_fd < 0 ? NULL : ring_open(rings, local_fd, wanted);
+    result =
+        *ring ? map_ring(session, remote_fd) : FAIL_BECAUSE("lattrace cannot share its memory");
+    inject_close(session->injection);
+    if (*ring && result.outcome) {
         ring_close(rings, *ring);
         *ring = NULL;
     }
-    return verdict;
-}
-
-static bool is_surveyed(const struct worksite *site, const struct loaded_object *object)
-{
-    ARRAY_FOREACH (loaded, &site->survey.objects)
-        if (loaded->plan == object->plan && loaded->bias == object->bias)
-            return true;
-    return false;
+    return result;
 }
 
 /* No thread can be in the stubs of a library that has been closed. */
-static void drop_unloaded(struct worksite *site)
+static void drop_unloaded(struct patch_session *session)
 {
-    struct patching *patching = site->patching;
-    for (size_t i = patching->objects.count; i-- > 0;) {
-        struct patched_object *patched = &patching->objects.items[i];
-        if (is_surveyed(site, &patched->object) || begin_injection(site).outcome ||
-            INJECT(site->injection, SYS_munmap, patched->stubs->address, patched->stubs->size) != 0)
+    struct patch_set *patch_set = session->patch_set;
+    for (size_t i = patch_set->objects.count; i-- > 0;) {
+        struct patched_object *patched = &patch_set->objects.items[i];
+        if (code_scan_has_object(&session->scan, &patched->object) ||
+            begin_injection(session).outcome ||
+            INJECT(session->injection, SYS_munmap, patched->stubs->address, patched->stubs->size) !=
+                0)
             continue;
         stubs_release(patched->stubs);
-        *patched = patching->objects.items[--patching->objects.count];
+        *patched = patch_set->objects.items[--patch_set->objects.count];
     }
 }
 
-static bool has_stubs(const struct worksite *site, const struct loaded_object *object)
+static bool has_stubs(const struct patch_session *session, const struct loaded_object *object)
 {
-    ARRAY_FOREACH (patched, &site->patching->objects)
-        if (patched->object.plan == object->plan && patched->object.bias == object->bias)
+    ARRAY_FOREACH (patched, &session->patch_set->objects)
+        if (is_same_object(&patched->object, object))
             return true;
     return false;
 }
 
-static struct verdict map_stubs(struct worksite *site, const struct loaded_object *object,
-                                uint64_t address, const uint8_t *image, size_t size)
+static struct patch_result map_stubs(struct patch_session *session,
+                                     const struct loaded_object *object, uint64_t address,
+                                     const uint8_t *image, size_t size)
 {
-    long theirs = inject_memfd(site->injection, STUBS_NAME);
-    if (theirs < 0)
-        return failure(theirs, NO_MEMFD);
-    AUTO_CLOSE int ours = open_their_descriptor(site, theirs);
+    long remote_fd = inject_memfd(session->injection, STUBS_NAME);
+    if (remote_fd < 0)
+        return injection_failure(remote_fd, NO_MEMFD);
+    AUTO_CLOSE int local_fd = open_remote_fd(session, remote_fd);
     long mapped = -EIO;
-    if (ours >= 0 && write(ours, image, size) == (ssize_t)size &&
-        fcntl(ours, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_SEAL) == 0)
-        mapped = INJECT(site->injection, SYS_mmap, address, size, PROT_READ | PROT_EXEC,
-                        MAP_PRIVATE, theirs);
-    inject_close(site->injection);
+    if (local_fd >= 0 && write(local_fd, image, size) == (ssize_t)size &&
+        fcntl(local_fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_SEAL) == 0)
+        mapped = INJECT(session->injection, SYS_mmap, address, size, PROT_READ | PROT_EXEC,
+                        MAP_PRIVATE, remote_fd);
+    inject_close(session->injection);
     if (mapped < 0)
-        return failure(mapped, NO_EXECUTABLE_MEMORY);
+        return injection_failure(mapped, NO_EXECUTABLE_MEMORY);
 
-    /* Listed whatever comes of it, so that it is unmapped again. */
-    struct stubs *stubs = stubs_read(site->tid, mapped, roundup(size, (size_t)getpagesize()));
+    /* Record the mapping even if it is unusable, so that it gets unmapped. */
+    struct stubs *stubs = stubs_read(session->tid, mapped, roundup(size, (size_t)getpagesize()));
     bool usable = (uint64_t)mapped == address && stubs->patch_count > 0;
-    ARRAY_PUSH(&site->patching->objects,
+    ARRAY_PUSH(&session->patch_set->objects,
                (struct patched_object){usable ? *object : (struct loaded_object){0}, stubs});
-    return usable ? done() : never("there is no room for stubs near its code");
+    return usable ? PATCH_OK : FAIL_BECAUSE(NO_SPACE_FOR_STUBS);
 }
 
-static struct verdict add_stubs(struct worksite *site, const struct loaded_object *object)
+static struct patch_result add_stubs(struct patch_session *session,
+                                     const struct loaded_object *object)
 {
-    struct verdict verdict = begin_injection(site);
-    if (verdict.outcome)
-        return verdict;
-    struct maps maps = maps_read(site->tid);
+    struct patch_result result = begin_injection(session);
+    if (result.outcome)
+        return result;
+    struct maps maps = maps_read(session->tid);
     size_t size = roundup(plan_stubs_size(object->plan), (size_t)getpagesize());
     struct placement placement = {.bias = object->bias,
-                                  .stubs = find_room_near(&maps, object, size),
-                                  .ring = site->patching->ring_address};
+                                  .stubs = find_gap_near(&maps, object, size),
+                                  .ring = session->patch_set->ring_address};
     maps_free(&maps);
     AUTO_FREE uint8_t *image =
         placement.stubs ? plan_generate(object->plan, placement, &size) : NULL;
-    return image ? map_stubs(site, object, placement.stubs, image, size)
-                 : never("there is no room for stubs near its code");
+    return image ? map_stubs(session, object, placement.stubs, image, size)
+                 : FAIL_BECAUSE(NO_SPACE_FOR_STUBS);
 }
 
-struct verdict install_stubs(struct worksite *site)
+struct patch_result install_stubs(struct patch_session *session)
 {
-    drop_unloaded(site);
-    ARRAY_FOREACH (object, &site->survey.objects) {
-        struct verdict verdict = has_stubs(site, object) ? done() : add_stubs(site, object);
-        if (verdict.outcome)
-            return verdict;
+    drop_unloaded(session);
+    ARRAY_FOREACH (object, &session->scan.objects) {
+        struct patch_result result =
+            has_stubs(session, object) ? PATCH_OK : add_stubs(session, object);
+        if (result.outcome)
+            return result;
     }
-    return done();
+    return PATCH_OK;
 }
 
 static bool any_interior(const address_list *addresses, const struct stubs *stubs)
@@ -158,44 +157,46 @@ static bool any_interior(const address_list *addresses, const struct stubs *stub
     return false;
 }
 
-static void move_threads_in(const struct worksite *site, const struct patched_object *patched)
+static void move_threads_in(const struct patch_session *session,
+                            const struct patched_object *patched)
 {
     struct thread *thread;
-    struct whereabouts where;
+    struct thread_regs regs;
     uint64_t last_seen = 0; /* many threads wait in one place */
-    const struct point *point = NULL;
-    LIST_FOREACH (thread, &site->process->threads, siblings) {
-        if (!locate_thread(thread->identity.tid, &where) || where.address < patched->object.start ||
-            where.address >= patched->object.end)
+    const struct stub_point *point = NULL;
+    LIST_FOREACH (thread, &session->process->threads, siblings) {
+        if (!read_thread_regs(thread->identity.tid, &regs) ||
+            regs.address < patched->object.start || regs.address >= patched->object.end)
             continue;
-        if (where.address != last_seen)
-            point = stubs_interior(patched->stubs, where.address);
-        last_seen = where.address;
+        if (regs.address != last_seen)
+            point = stubs_interior(patched->stubs, regs.address);
+        last_seen = regs.address;
         if (point)
             move_thread(thread->identity.tid, patched->stubs->address + point->offset);
     }
 }
 
-struct verdict install_patches(struct worksite *site)
+struct patch_result install_patches(struct patch_session *session)
 {
-    struct verdict verdict = end_injection(site);
+    struct patch_result result = end_injection(session);
     address_list returns = {0};
     bool searched = false;
-    ARRAY_FOREACH (patched, &site->patching->objects) {
-        if (verdict.outcome || patching_covers(site->patching, site->tid, &patched->object) ||
-            !is_surveyed(site, &patched->object))
+    ARRAY_FOREACH (patched, &session->patch_set->objects) {
+        if (result.outcome ||
+            patch_set_covers(session->patch_set, session->tid, &patched->object) ||
+            !code_scan_has_object(&session->scan, &patched->object))
             continue;
         if (!searched)
-            returns = signal_returns(site);
+            returns = resume_addresses(session, OF_SIGNAL_FRAMES);
         searched = true;
         if (any_interior(&returns, patched->stubs)) {
-            verdict = not_now("a signal handler will return into code that must be patched");
+            result = RETRY_BECAUSE("a signal handler will return into code that must be patched");
             continue;
         }
-        move_threads_in(site, patched);
-        if (!stubs_apply(patched->stubs, site->memory))
-            verdict = never("its code differs from its files, or cannot be written");
+        move_threads_in(session, patched);
+        if (!stubs_apply(patched->stubs, session->memory))
+            result = FAIL_BECAUSE("its code differs from its files, or cannot be written");
     }
     free(returns.items);
-    return verdict;
+    return result;
 }

@@ -1,12 +1,12 @@
 /* The ring that a process's probes append to. Assembly code includes this too. */
 #pragma once
 
-/* The header. Each line of the processor's cache has one kind of writer. */
+/* The header. Fields that different parties write are in different cache lines. */
 #define RING_READER 0         /* u32: a robust futex, so the kernel clears it if lattrace dies */
 #define RING_THREADED 4       /* u8: the process has had more than one thread */
 #define RING_TAIL 8           /* u64: the oldest cell that has not been read */
 #define RING_HEAD 128         /* u64: the next cell to be reserved */
-#define RING_DROPS 256        /* u32: records of any kind that found no room */
+#define RING_DROPS 256        /* u32: records dropped because the ring was full */
 #define RING_LOST_ENTRIES 264 /* u64: of selected calls */
 #define RING_WANTED 1024      /* u8 for each call number, and one for all that are higher */
 #define RING_ALWAYS (RING_WANTED + CALL_NUMBERS + 1) /* u8: 1 */
@@ -20,7 +20,7 @@
 
 #define CELL_SHIFT 6
 #define CELL_COUNT (1 << 19)
-/* Threads test for room and then take it, so some is kept for those between the two. */
+/* The check for space and the reservation are not atomic, so leave some slack. */
 #define CELL_LIMIT (CELL_COUNT - 32768)
 #define RING_SIZE (RING_CELLS + (CELL_COUNT << CELL_SHIFT))
 

@@ -4,29 +4,29 @@ AM_CCASFLAGS = -DHAVE_C_STATIC_ASSERT
 if HAVE_ZYDIS
 liblattrace_a_SOURCES += \
 	%D%/closes.c %D%/closes.h \
+	%D%/code_scan.c %D%/code_scan.h \
+	%D%/eligibility.c %D%/eligibility.h \
 	%D%/injection.h \
 	%D%/inline.c \
+	%D%/inline_process.c %D%/inline_process.h \
 	%D%/install.c \
 	%D%/layout.h \
 	%D%/machine.h \
 	%D%/object.c %D%/object.h \
-	%D%/obstacles.c %D%/obstacles.h \
 	%D%/pairing.c %D%/pairing.h \
-	%D%/patching.c %D%/patching.h \
+	%D%/patch_session.c %D%/patch_session.h \
+	%D%/patch_set.c %D%/patch_set.h \
 	%D%/reader.c %D%/reader.h \
 	%D%/remove.c \
 	%D%/ring.c %D%/ring.h \
 	%D%/signals.c \
 	%D%/stubs.c %D%/stubs.h \
-	%D%/subject.c %D%/subject.h \
-	%D%/survey.c %D%/survey.h \
 	%D%/ticks.c %D%/ticks.h \
-	%D%/worksite.c %D%/worksite.h \
-	%D%/x86_64/entrances.c \
+	%D%/x86_64/branch_targets.c \
+	%D%/x86_64/disassembly.c %D%/x86_64/disassembly.h \
 	%D%/x86_64/generate.c \
 	%D%/x86_64/injection.c \
 	%D%/x86_64/instruction.c %D%/x86_64/instruction.h \
-	%D%/x86_64/listing.c %D%/x86_64/listing.h \
 	%D%/x86_64/plan.c %D%/x86_64/plan.h \
 	%D%/x86_64/probes.S %D%/x86_64/probes.h \
 	%D%/x86_64/registers.h \

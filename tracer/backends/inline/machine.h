@@ -20,19 +20,19 @@ bool machine_ticks_are_steady(void);
 /* How to patch an object. */
 struct plan;
 
-/* NULL if there is nothing to patch, or after setting *OBSTACLE for the caller to free. OBJECT must
- * outlive the plan. */
+/* NULL if there is nothing to patch, or after setting *FALLBACK_REASON for the caller to free.
+ * OBJECT must outlive the plan. */
 struct plan *plan_make(const struct object *object, const struct wanted_calls *wanted,
-                       char **obstacle);
+                       char **fallback_reason);
 void plan_free(struct plan *plan);
 
-/* Where an address is with respect to the calls that probes surround. */
-struct stage {
-    enum { STAGE_ELSEWHERE, STAGE_BEFORE_CALL, STAGE_AFTER_CALL } step;
+/* Whether an address is on a probed syscall instruction, just after one, or neither. */
+struct call_position {
+    enum { PHASE_ELSEWHERE, PHASE_BEFORE_CALL, PHASE_AFTER_CALL } phase;
     unsigned depth; /* how many bytes deeper the stack is here than at the probes */
 };
 
-struct stage plan_stage(const struct plan *plan, uint64_t address);
+struct call_position plan_position(const struct plan *plan, uint64_t address);
 
 struct placement {
     uint64_t bias; /* of the object */
@@ -43,59 +43,60 @@ struct placement {
 uint8_t *plan_generate(const struct plan *plan, struct placement placement, size_t *size);
 size_t plan_stubs_size(const struct plan *plan);
 
-/* Where a thread is, in terms that do not depend on the architecture. */
-struct whereabouts {
-    uint64_t address; /* of the instruction that it runs next, which a restarted call's is */
+/* A stopped thread's registers, in a form that does not depend on the architecture. */
+struct thread_regs {
+    uint64_t address; /* of its next instruction: the syscall itself, if that will restart */
     uint64_t stack_pointer;
     uint64_t thread_pointer;
-    bool restarts;       /* a system call */
-    struct record entry; /* what an entry probe would record here, but for the time */
-    int64_t result;      /* what an exit probe would */
+    bool restarts;       /* it is in a system call that the kernel will restart */
+    struct record entry; /* what an entry probe would record here, without the time */
+    int64_t result;      /* what an exit probe would record */
 };
 
-bool locate_thread(pid_t tid, struct whereabouts *where);
+bool read_thread_regs(pid_t tid, struct thread_regs *regs);
 /* What probes record as the thread's identity, or 0 if reading that would fault. */
 uint64_t thread_key(pid_t tid, uint64_t thread_pointer);
 bool sets_thread_pointer(const struct syscall_info *call, const uint64_t *arguments);
 void move_thread(pid_t tid, uint64_t address);
 
-struct evacuation {
-    bool done;
-    struct record owed; /* by a probe that the thread is now past; of no kind if there is none */
-    bool left_cell;     /* reserved and not filled */
+struct stub_exit {
+    bool moved;
+    struct record missed;   /* the record of a probe that was skipped; its kind is 0 if none was */
+    bool has_unfilled_cell; /* the probe had reserved CELL but not filled it */
     uint64_t cell;
 };
 
-/* Takes a thread out of STUBS, to where it goes on as if nothing had happened. There may be no such
- * place while they are PATCHED in, nor while it rings the bell. */
-struct evacuation evacuate_thread(pid_t tid, const struct stubs *stubs, bool patched);
+/* Moves a thread from STUBS to the equivalent address in the original code. That can fail while the
+ * code is PATCHED, and while the thread is sending NOTIFY_SIGNAL. */
+struct stub_exit move_out_of_stubs(pid_t tid, const struct stubs *stubs, bool patched);
 
-/* Probes cannot wait for lattrace, so they get its attention by sending their thread this signal.
- * It stops a traced thread, and does nothing to any other. */
-enum { BELL_SIGNAL = SIGURG };
+/* A probe notifies lattrace by sending this signal to its own thread. A traced thread enters a
+ * signal-delivery-stop, and an untraced one ignores the signal. */
+enum { NOTIFY_SIGNAL = SIGURG };
 
-struct bell {
+struct notification {
     enum {
-        BELL_SILENT,
-        BELL_MAPPED_CODE,
-        BELL_SECCOMP,
-        BELL_FORBIDS_PROBES, /* such as their clock */
-        BELL_THREAD_POINTER,
-        BELL_EINTR,
+        NOTIFY_NONE,
+        NOTIFY_MAPPED_CODE,
+        NOTIFY_SECCOMP,
+        NOTIFY_FORBIDS_PROBES, /* such as PR_SET_TSC */
+        NOTIFY_THREAD_POINTER,
+        NOTIFY_EINTR,
     } reason;
-    bool signal_is_ours; /* else one that was pending stopped the thread first */
+    bool signal_is_ours; /* false if the program's own pending SIGURG arrived first */
     uint64_t thread_pointer;
     uint64_t stack_pointer;
 };
 
-/* For a thread stopped by BELL_SIGNAL. If it was ringing, it will go on from after the bell. */
-struct bell answer_bell(pid_t tid, const struct stubs *stubs);
+/* For a thread in the signal-delivery-stop of NOTIFY_SIGNAL. If it is in a notifying probe, this
+ * restores its signal mask and moves it past the probe. */
+struct notification take_notification(pid_t tid, const struct stubs *stubs);
 
-/* After BELL_EINTR, puts the thread back as if it were just leaving the call NUMBER. PLAN is of the
- * object that was loaded with BIAS. */
+/* After NOTIFY_EINTR, puts the thread back as if it were just leaving the call NUMBER. PLAN is of
+ * the object that was loaded with BIAS. */
 void return_to_call(pid_t tid, const struct stubs *stubs, const struct plan *plan, uint64_t bias,
                     long number);
 
-/* Adds where each signal handler that is running will return to. It may add stale ones too. */
+/* Adds the return address of each signal frame on the thread's stack. Some may be stale. */
 void find_signal_returns(pid_t tid, const struct maps *maps, uint64_t stack_pointer,
                          address_list *returns);

@@ -5,29 +5,29 @@
 #include <gelf.h>
 #include <string.h>
 
-struct edge {
+struct boundary {
     uint64_t address;
     /* 1 at a start, -1 at an end */
     int symbols, unwind_entries;
 };
 
-typedef ARRAY_OF(struct edge) edge_list;
+typedef ARRAY_OF(struct boundary) boundary_list;
 
-static void add_function(struct object *object, edge_list *edges, uint64_t start, uint64_t size,
-                         bool can_unwind)
+static void add_function(struct object *object, boundary_list *boundaries, uint64_t start,
+                         uint64_t size, bool can_unwind)
 {
     ARRAY_PUSH(&object->entries, start);
-    ARRAY_PUSH(edges, (struct edge){start, !can_unwind, can_unwind});
-    ARRAY_PUSH(edges, (struct edge){start + size, -!can_unwind, -can_unwind});
+    ARRAY_PUSH(boundaries, (struct boundary){start, !can_unwind, can_unwind});
+    ARRAY_PUSH(boundaries, (struct boundary){start + size, -!can_unwind, -can_unwind});
 }
 
-static void read_symbols(struct object *object, edge_list *edges, Elf_Data *data)
+static void read_symbols(struct object *object, boundary_list *boundaries, Elf_Data *data)
 {
     GElf_Sym symbol;
     for (int i = 0; gelf_getsym(data, i, &symbol); i++) {
         int type = GELF_ST_TYPE(symbol.st_info);
         if ((type == STT_FUNC || type == STT_GNU_IFUNC) && symbol.st_shndx != SHN_UNDEF)
-            add_function(object, edges, symbol.st_value, symbol.st_size, false);
+            add_function(object, boundaries, symbol.st_value, symbol.st_size, false);
     }
 }
 
@@ -40,7 +40,7 @@ static bool describes_plain_functions(const Dwarf_CIE *cie)
                (DW_EH_PE_pcrel | DW_EH_PE_sdata4);
 }
 
-static void read_unwind_table(struct object *object, edge_list *edges, Elf_Data *data,
+static void read_unwind_table(struct object *object, boundary_list *boundaries, Elf_Data *data,
                               uint64_t address)
 {
     const unsigned char *ident = (const unsigned char *)elf_getident(object->elf, NULL);
@@ -54,7 +54,7 @@ static void read_unwind_table(struct object *object, edge_list *edges, Elf_Data 
             continue;
         memcpy(range, entry.fde.start, sizeof range);
         uint64_t here = address + (entry.fde.start - (const uint8_t *)data->d_buf);
-        add_function(object, edges, here + range[0], (uint32_t)range[1], true);
+        add_function(object, boundaries, here + range[0], (uint32_t)range[1], true);
     }
 }
 
@@ -73,7 +73,7 @@ static bool is_go_section(const char *name)
            strcmp(name, ".note.go.buildid") == 0;
 }
 
-static void read_section(struct object *object, edge_list *edges, Elf_Scn *section,
+static void read_section(struct object *object, boundary_list *boundaries, Elf_Scn *section,
                          const GElf_Ehdr *file)
 {
     GElf_Shdr header;
@@ -83,13 +83,13 @@ static void read_section(struct object *object, edge_list *edges, Elf_Scn *secti
     const char *name = elf_strptr(object->elf, file->e_shstrndx, header.sh_name);
 
     if (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM)
-        read_symbols(object, edges, data);
+        read_symbols(object, boundaries, data);
     else if (header.sh_type == SHT_DYNAMIC)
         object->has_text_relocations = has_text_relocations(data);
     else if (name && strcmp(name, ".eh_frame") == 0)
-        read_unwind_table(object, edges, data, header.sh_addr);
+        read_unwind_table(object, boundaries, data, header.sh_addr);
     else if (name && is_go_section(name))
-        object->obstacle = "is Go, whose stacks are small and move";
+        object->fallback_reason = "is Go, whose stacks are small and move";
     else if (header.sh_flags & SHF_ALLOC && header.sh_addr + data->d_size > header.sh_addr)
         ARRAY_PUSH(&object->sections, (struct section){
                                           .start = header.sh_addr,
@@ -102,32 +102,32 @@ static void read_section(struct object *object, edge_list *edges, Elf_Scn *secti
                                       });
 }
 
-static int compare_edges(const void *left, const void *right)
+static int compare_boundaries(const void *left, const void *right)
 {
-    const struct edge *a = left, *b = right;
+    const struct boundary *a = left, *b = right;
     return (a->address > b->address) - (a->address < b->address);
 }
 
-static void cut_into_pieces(struct object *object, edge_list *edges)
+static void split_into_ranges(struct object *object, boundary_list *boundaries)
 {
     ARRAY_FOREACH (section, &object->sections) {
-        ARRAY_PUSH(edges, (struct edge){.address = section->start});
-        ARRAY_PUSH(edges, (struct edge){.address = section->end});
+        ARRAY_PUSH(boundaries, (struct boundary){.address = section->start});
+        ARRAY_PUSH(boundaries, (struct boundary){.address = section->end});
     }
-    if (edges->count == 0)
+    if (boundaries->count == 0)
         return;
-    qsort(edges->items, edges->count, sizeof edges->items[0], compare_edges);
+    qsort(boundaries->items, boundaries->count, sizeof boundaries->items[0], compare_boundaries);
 
     int symbols = 0, unwind_entries = 0;
-    for (size_t i = 0; i + 1 < edges->count; i++) {
-        uint64_t start = edges->items[i].address, end = edges->items[i + 1].address;
-        symbols += edges->items[i].symbols;
-        unwind_entries += edges->items[i].unwind_entries;
+    for (size_t i = 0; i + 1 < boundaries->count; i++) {
+        uint64_t start = boundaries->items[i].address, end = boundaries->items[i + 1].address;
+        symbols += boundaries->items[i].symbols;
+        unwind_entries += boundaries->items[i].unwind_entries;
         const struct section *section = start < end ? object_section(object, start) : NULL;
         if (section && section->executable)
-            ARRAY_PUSH(&object->pieces,
-                       (struct piece){start, end, section->bytes + (start - section->start),
-                                      symbols + unwind_entries > 0, unwind_entries > 0});
+            ARRAY_PUSH(&object->ranges,
+                       (struct code_range){start, end, section->bytes + (start - section->start),
+                                           symbols + unwind_entries > 0, unwind_entries > 0});
     }
 }
 
@@ -138,7 +138,7 @@ struct object object_read(Elf *elf)
     if (!elf || !gelf_getehdr(elf, &file))
         return object;
     if (file.e_ident[EI_CLASS] != ELFCLASS64) {
-        object.obstacle = "is 32-bit code";
+        object.fallback_reason = "is 32-bit code";
         return object;
     }
 
@@ -147,21 +147,21 @@ struct object object_read(Elf *elf)
         if (segment.p_type == PT_LOAD && segment.p_flags & PF_X)
             ARRAY_PUSH(&object.segments,
                        (struct segment){segment.p_vaddr, segment.p_offset, segment.p_memsz});
-    edge_list edges = {0};
+    boundary_list boundaries = {0};
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
-        read_section(&object, &edges, section, &file);
-    cut_into_pieces(&object, &edges);
-    free(edges.items);
+        read_section(&object, &boundaries, section, &file);
+    split_into_ranges(&object, &boundaries);
+    free(boundaries.items);
     if (object.sections.count == 0 && object.segments.count > 0)
-        object.obstacle = "has no section headers to find its code by";
+        object.fallback_reason = "has no section headers to find its code by";
     return object;
 }
 
 void object_forget_functions(struct object *object)
 {
-    free(object->pieces.items);
+    free(object->ranges.items);
     free(object->entries.items);
-    memset(&object->pieces, 0, sizeof object->pieces);
+    memset(&object->ranges, 0, sizeof object->ranges);
     object->entries = (address_list){0};
 }
 

@@ -17,7 +17,7 @@ struct section {
 };
 
 /* Code sections are cut wherever an unwind entry or a function symbol starts or ends. */
-struct piece {
+struct code_range {
     uint64_t start, end;
     const uint8_t *bytes;
     bool is_function; /* else it may be padding, data, or code that nothing describes */
@@ -31,16 +31,16 @@ struct segment {
 struct object {
     Elf *elf;
     ARRAY_OF(struct section) sections;
-    ARRAY_OF(struct piece) pieces;     /* by address */
-    address_list entries;              /* where functions start */
-    ARRAY_OF(struct segment) segments; /* the executable ones */
-    const char *obstacle; /* after its name, why no process with it may be patched; or NULL */
+    ARRAY_OF(struct code_range) ranges; /* by address */
+    address_list entries;               /* where functions start */
+    ARRAY_OF(struct segment) segments;  /* the executable ones */
+    const char *fallback_reason;        /* why it cannot be patched, to follow its name; or NULL */
     bool has_text_relocations;
 };
 
 /* Takes over ELF, which may be NULL. */
 struct object object_read(Elf *elf);
-/* Frees the pieces and entries. */
+/* Frees the code ranges and entries. */
 void object_forget_functions(struct object *object);
 void object_free(struct object *object);
 

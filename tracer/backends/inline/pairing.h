@@ -1,4 +1,4 @@
-/* The reader's inside: each thread's calls under way, and how records begin and end them. */
+/* Pairs entry and exit records into calls. Private to the reader. */
 #pragma once
 
 #include "base/lookup.h"
@@ -8,42 +8,42 @@
 struct pending {
     struct record entry;
     uint64_t position;
-    uint64_t signal_ticks; /* when a signal first came to it, or 0 */
-    bool eintr_is_judged;
+    uint64_t signal_ticks; /* when a signal first interrupted it, or 0 */
+    bool eintr_is_checked;
 };
 
-struct timeline {
+struct thread_calls {
     uint64_t key;
     struct thread *thread;
-    ARRAY_OF(struct pending) pending; /* all but the last are under signal handlers */
-    bool lent;
+    ARRAY_OF(struct pending) pending; /* all but the last were interrupted by handlers */
+    bool in_vfork;
 };
 
 struct reader {
-    struct reading *reading;
+    struct reader_shared *shared;
     struct process *process;
     struct ring *ring;
-    Hash_table *timelines;
-    struct timeline *latest;
+    Hash_table *calls_by_key;
+    struct thread_calls *latest;
     struct closes closes;
     uint64_t position;
     uint16_t drops; /* as of the latest record */
     uint64_t lost;
 };
 
-static inline struct timeline *timeline_of(const struct thread *thread)
+static inline struct thread_calls *calls_of(const struct thread *thread)
 {
     return thread->observed[OBSERVER_INLINE];
 }
 
-static inline struct pending *innermost(const struct timeline *timeline)
+static inline struct pending *innermost(const struct thread_calls *calls)
 {
-    size_t count = timeline ? timeline->pending.count : 0;
-    return count ? &timeline->pending.items[count - 1] : NULL;
+    size_t count = calls ? calls->pending.count : 0;
+    return count ? &calls->pending.items[count - 1] : NULL;
 }
 
-/* Its own exit may have been dropped, so a later one may be another call's. */
-static inline bool is_doubtful(const struct reader *reader, const struct pending *pending)
+/* Records were dropped after this entry, so a later exit may belong to another call. */
+static inline bool may_have_lost_exit(const struct reader *reader, const struct pending *pending)
 {
     return pending->entry.drops != reader->drops;
 }
@@ -51,7 +51,7 @@ static inline bool is_doubtful(const struct reader *reader, const struct pending
 struct call pending_call(const struct reader *reader, const struct pending *pending);
 
 /* Ends the innermost call. RESULT is NULL if it has none. */
-void end_pending(struct reader *reader, struct timeline *timeline, uint64_t ticks,
+void end_pending(struct reader *reader, struct thread_calls *calls, uint64_t ticks,
                  const int64_t *result);
 
 void note_drops(struct reader *reader, uint16_t drops);

@@ -8,16 +8,16 @@
 static void report_lost(struct reader *reader)
 {
     if (reader->lost)
-        emit(&reader->reading->context->sink, &(struct event){.kind = EVENT_LOST,
-                                                              .process = &reader->process->identity,
-                                                              .lost = reader->lost});
+        emit(&reader->shared->context->sink, &(struct event){.kind = EVENT_LOST,
+                                                             .process = &reader->process->identity,
+                                                             .lost = reader->lost});
     reader->lost = 0;
 }
 
 static size_t read_records(struct reader *reader, size_t most)
 {
     if (ring_backlog(reader->ring) > 0)
-        tick_scale_refresh(&reader->reading->scale);
+        tick_scale_refresh(&reader->shared->scale);
     size_t count = ring_drain(reader->ring, most, pair_record, reader);
     note_drops(reader, ring_drops(reader->ring));
     reader->lost += ring_take_lost(reader->ring);
@@ -40,27 +40,27 @@ void reader_drain(struct reader *reader)
     read_records(reader, CELL_COUNT);
 }
 
-/* For what ends now, and not at a record's time. */
-static uint64_t catch_up(struct reader *reader)
+/* Drains the ring and returns the current ticks, for a call that ends without an exit record. */
+static uint64_t drain_until_now(struct reader *reader)
 {
     reader_drain(reader);
-    tick_scale_refresh(&reader->reading->scale);
-    return reader->reading->scale.latest.ticks;
+    tick_scale_refresh(&reader->shared->scale);
+    return reader->shared->scale.latest.ticks;
 }
 
-struct reader *reader_new(struct reading *reading, struct process *process, struct ring *ring)
+struct reader *reader_new(struct reader_shared *shared, struct process *process, struct ring *ring)
 {
     struct reader *reader = NEW(struct reader);
-    reader->reading = reading;
+    reader->shared = shared;
     reader->process = process;
     reader->ring = ring;
-    reader->timelines = lookup_by_id_new(NULL);
+    reader->calls_by_key = lookup_by_id_new(NULL);
     return reader;
 }
 
-void reader_silence(struct reader *reader)
+void reader_disable_probes(struct reader *reader)
 {
-    ring_silence(reader->ring);
+    ring_disable_probes(reader->ring);
 }
 
 void reader_free(struct reader *reader)
@@ -68,33 +68,33 @@ void reader_free(struct reader *reader)
     struct thread *thread;
     LIST_FOREACH (thread, &reader->process->threads, siblings)
         reader_unbind(reader, thread);
-    ring_close(&reader->reading->rings, reader->ring);
-    hash_free(reader->timelines);
+    ring_close(&reader->shared->rings, reader->ring);
+    hash_free(reader->calls_by_key);
     free(reader);
 }
 
-static void drop_key(struct reader *reader, struct timeline *timeline)
+static void drop_key(struct reader *reader, struct thread_calls *calls)
 {
-    if (timeline->key)
-        hash_remove(reader->timelines, timeline);
-    timeline->key = 0;
+    if (calls->key)
+        hash_remove(reader->calls_by_key, calls);
+    calls->key = 0;
     reader->latest = NULL;
 }
 
 bool reader_bind(struct reader *reader, struct thread *thread, uint64_t key)
 {
     reader_drain(reader);
-    struct timeline *timeline = timeline_of(thread), *holder = lookup_id(reader->timelines, key);
+    struct thread_calls *calls = calls_of(thread), *holder = lookup_id(reader->calls_by_key, key);
     if (holder)
-        return holder == timeline;
-    if (!timeline)
-        thread->observed[OBSERVER_INLINE] = timeline = NEW(struct timeline);
-    drop_key(reader, timeline);
-    timeline->thread = thread;
-    timeline->key = key;
-    lookup_add(reader->timelines, timeline);
+        return holder == calls;
+    if (!calls)
+        thread->observed[OBSERVER_INLINE] = calls = NEW(struct thread_calls);
+    drop_key(reader, calls);
+    calls->thread = thread;
+    calls->key = key;
+    lookup_add(reader->calls_by_key, calls);
     if (reader->process->thread_count > 1)
-        ring_note_threads(reader->ring, &reader->reading->wanted);
+        ring_note_threads(reader->ring, &reader->shared->wanted);
     return true;
 }
 
@@ -108,95 +108,95 @@ static bool is_still_in(const struct thread *thread, const struct pending *pendi
 
 void reader_unbind(struct reader *reader, struct thread *thread)
 {
-    struct timeline *timeline = timeline_of(thread);
-    if (!timeline)
+    struct thread_calls *calls = calls_of(thread);
+    if (!calls)
         return;
-    uint64_t now = catch_up(reader);
-    for (const struct pending *pending; (pending = innermost(timeline));)
-        end_pending(reader, timeline, now,
-                    is_still_in(thread, pending) ? NULL : &(int64_t){-EINTR});
+    uint64_t now = drain_until_now(reader);
+    for (const struct pending *pending; (pending = innermost(calls));)
+        end_pending(reader, calls, now, is_still_in(thread, pending) ? NULL : &(int64_t){-EINTR});
     report_lost(reader);
-    drop_key(reader, timeline);
-    free(timeline->pending.items);
-    free(timeline);
+    drop_key(reader, calls);
+    free(calls->pending.items);
+    free(calls);
     thread->observed[OBSERVER_INLINE] = NULL;
 }
 
-bool reader_lend_key(struct reader *reader, struct thread *thread)
+bool reader_begin_vfork(struct reader *reader, struct thread *thread)
 {
     reader_drain(reader);
-    struct timeline *timeline = timeline_of(thread);
-    return innermost(timeline) && (timeline->lent = true);
+    struct thread_calls *calls = calls_of(thread);
+    return innermost(calls) && (calls->in_vfork = true);
 }
 
-void reader_make_up(struct reader *reader, struct thread *thread,
-                    const struct evacuation *evacuation)
+void reader_add_missed_record(struct reader *reader, struct thread *thread,
+                              const struct stub_exit *stub_exit)
 {
-    if (evacuation->left_cell)
-        ring_void_cell(reader->ring, evacuation->cell);
-    struct record owed = evacuation->owed;
-    owed.ticks = catch_up(reader);
-    owed.drops = reader->drops;
-    owed.thread = timeline_of(thread) ? timeline_of(thread)->key : 0;
-    if (owed.kind == RECORD_EXIT || ring_records(reader->ring, owed.number))
-        pair_record(reader, &owed, reader->position);
+    if (stub_exit->has_unfilled_cell)
+        ring_void_cell(reader->ring, stub_exit->cell);
+    struct record missed = stub_exit->missed;
+    missed.ticks = drain_until_now(reader);
+    missed.drops = reader->drops;
+    missed.thread = calls_of(thread) ? calls_of(thread)->key : 0;
+    if (missed.kind == RECORD_EXIT || ring_records(reader->ring, missed.number))
+        pair_record(reader, &missed, reader->position);
 }
 
 /* The call that a stopped thread is in or has just returned from, or NULL. */
-static struct pending *call_at(struct thread *thread, const struct whereabouts *where,
-                               struct stage stage)
+static struct pending *call_at(struct thread *thread, const struct thread_regs *regs,
+                               struct call_position position)
 {
-    struct pending *pending = innermost(timeline_of(thread));
-    uint32_t stack = where->stack_pointer + stage.depth;
+    struct pending *pending = innermost(calls_of(thread));
+    uint32_t stack = regs->stack_pointer + position.depth;
     return pending && pending->entry.stack == stack ? pending : NULL;
 }
 
 void reader_note_signal(struct reader *reader, struct thread *thread,
-                        const struct whereabouts *where, struct stage stage)
+                        const struct thread_regs *regs, struct call_position position)
 {
-    uint64_t now = catch_up(reader);
+    uint64_t now = drain_until_now(reader);
     /* The engine may yet turn an EINTR into a restart. */
-    if (stage.step == STAGE_AFTER_CALL && where->result != -EINTR &&
-        call_at(thread, where, stage)) {
-        end_pending(reader, timeline_of(thread), now, &where->result);
+    if (position.phase == PHASE_AFTER_CALL && regs->result != -EINTR &&
+        call_at(thread, regs, position)) {
+        end_pending(reader, calls_of(thread), now, &regs->result);
         return;
     }
-    struct pending *pending = innermost(timeline_of(thread));
-    if (pending && (!pending->signal_ticks || call_at(thread, where, stage)))
+    struct pending *pending = innermost(calls_of(thread));
+    if (pending && (!pending->signal_ticks || call_at(thread, regs, position)))
         pending->signal_ticks = now;
 }
 
-void reader_settle(struct reader *reader, struct thread *thread, const struct whereabouts *where,
-                   struct stage stage, bool to_engine)
+void reader_finish_thread(struct reader *reader, struct thread *thread,
+                          const struct thread_regs *regs, struct call_position position,
+                          bool to_engine)
 {
-    uint64_t now = catch_up(reader);
-    struct timeline *timeline = timeline_of(thread);
-    struct pending *pending = call_at(thread, where, stage);
+    uint64_t now = drain_until_now(reader);
+    struct thread_calls *calls = calls_of(thread);
+    struct pending *pending = call_at(thread, regs, position);
     if (!pending)
         return;
-    if (where->restarts)
+    if (regs->restarts)
         pending->signal_ticks = 0;
-    if (stage.step == STAGE_AFTER_CALL)
-        end_pending(reader, timeline, now, &where->result);
-    else if (!where->restarts || /* it has yet to begin */
+    if (position.phase == PHASE_AFTER_CALL)
+        end_pending(reader, calls, now, &regs->result);
+    else if (!regs->restarts || /* it has yet to begin */
              (to_engine && engine_adopt_call(thread, pending_call(reader, pending).start_ns)))
-        timeline->pending.count--;
+        calls->pending.count--;
 }
 
 static struct pending *current_call(struct reader *reader, struct thread *thread)
 {
     reader_drain(reader);
-    struct pending *pending = innermost(timeline_of(thread));
-    return pending && !is_doubtful(reader, pending) ? pending : NULL;
+    struct pending *pending = innermost(calls_of(thread));
+    return pending && !may_have_lost_exit(reader, pending) ? pending : NULL;
 }
 
-long reader_question_eintr(struct reader *reader, struct thread *thread, uint64_t stack_pointer)
+long reader_claim_eintr(struct reader *reader, struct thread *thread, uint64_t stack_pointer)
 {
     struct pending *pending = current_call(reader, thread);
     if (!pending || pending->entry.stack != (uint32_t)stack_pointer || pending->signal_ticks ||
-        pending->eintr_is_judged)
+        pending->eintr_is_checked)
         return -1;
-    pending->eintr_is_judged = true;
+    pending->eintr_is_checked = true;
     return pending->entry.number;
 }
 
@@ -204,7 +204,7 @@ void reader_accept_eintr(struct reader *reader, struct thread *thread)
 {
     struct pending *pending = current_call(reader, thread);
     if (pending)
-        pending->eintr_is_judged = true;
+        pending->eintr_is_checked = true;
 }
 
 void reader_recall_start(struct reader *reader, struct thread *thread, long number,
@@ -217,11 +217,11 @@ void reader_recall_start(struct reader *reader, struct thread *thread, long numb
 
 void reader_note_exec(struct reader *reader, struct thread *thread)
 {
-    uint64_t now = catch_up(reader);
-    const struct pending *pending = innermost(timeline_of(thread));
+    uint64_t now = drain_until_now(reader);
+    const struct pending *pending = innermost(calls_of(thread));
     enum syscall_id id = pending ? pending_call(reader, pending).info->id : SYSCALL_UNKNOWN;
     if (id == SYSCALL_execve || id == SYSCALL_execveat)
-        end_pending(reader, timeline_of(thread), now, &(int64_t){0});
+        end_pending(reader, calls_of(thread), now, &(int64_t){0});
 }
 
 void reader_report_in_flight(struct reader *reader)
@@ -229,8 +229,8 @@ void reader_report_in_flight(struct reader *reader)
     reader_drain(reader);
     struct thread *thread;
     LIST_FOREACH (thread, &reader->process->threads, siblings) {
-        const struct pending *pending = innermost(timeline_of(thread));
-        if (pending && !is_doubtful(reader, pending) && is_still_in(thread, pending))
+        const struct pending *pending = innermost(calls_of(thread));
+        if (pending && !may_have_lost_exit(reader, pending) && is_still_in(thread, pending))
             report_pending(reader, thread, pending);
     }
 }

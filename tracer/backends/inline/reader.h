@@ -6,7 +6,7 @@
 #include "tracer/observer.h"
 
 /* What all readers share. */
-struct reading {
+struct reader_shared {
     const struct trace_context *context;
     struct tick_scale scale;
     struct rings rings;
@@ -16,10 +16,10 @@ struct reading {
 struct reader;
 
 /* Takes over RING. */
-struct reader *reader_new(struct reading *reading, struct process *process, struct ring *ring);
-/* Has the probes write and ring no more. */
-void reader_silence(struct reader *reader);
-/* Reports what is under way as cut off. */
+struct reader *reader_new(struct reader_shared *shared, struct process *process, struct ring *ring);
+/* Makes the probes stop recording and notifying. */
+void reader_disable_probes(struct reader *reader);
+/* Reports the calls in progress as unfinished. */
 void reader_free(struct reader *reader);
 
 /* As many records as take a few milliseconds to read. */
@@ -31,31 +31,32 @@ bool reader_is_behind(const struct reader *reader);
 /* Reads all that there is. Every function below starts with this. */
 void reader_drain(struct reader *reader);
 
-/* Records with KEY are THREAD's from now on. False if they are another thread's too. */
+/* Attributes records with KEY to THREAD from now on. False if another thread has that key. */
 bool reader_bind(struct reader *reader, struct thread *thread, uint64_t key);
 void reader_unbind(struct reader *reader, struct thread *thread);
 
-/* Ignores THREAD's key, which its new child has too, until THREAD returns from the vfork. False if
- * that was not recorded. */
-bool reader_lend_key(struct reader *reader, struct thread *thread);
+/* A vfork child has its parent's key, so this ignores that key until THREAD returns from vfork.
+ * False if the entry of the vfork was not recorded. */
+bool reader_begin_vfork(struct reader *reader, struct thread *thread);
 
-/* Makes up for a probe that THREAD was taken out of, or had passed before it was there. */
-void reader_make_up(struct reader *reader, struct thread *thread,
-                    const struct evacuation *evacuation);
+/* Supplies the record of a probe that THREAD was moved out of, or passed before patching. */
+void reader_add_missed_record(struct reader *reader, struct thread *thread,
+                              const struct stub_exit *stub_exit);
 
 /* THREAD, which is stopped, may be about to run a signal handler. */
 void reader_note_signal(struct reader *reader, struct thread *thread,
-                        const struct whereabouts *where, struct stage stage);
+                        const struct thread_regs *regs, struct call_position position);
 
-/* THREAD is stopped and will meet no more probes. Counts a call that has returned. One that has
- * not is left in flight, or if TO_ENGINE given to the engine. */
-void reader_settle(struct reader *reader, struct thread *thread, const struct whereabouts *where,
-                   struct stage stage, bool to_engine);
+/* THREAD is stopped and will run no more probes. If its call has returned, this counts it.
+ * Otherwise the call stays in flight, or with TO_ENGINE is handed to the engine. */
+void reader_finish_thread(struct reader *reader, struct thread *thread,
+                          const struct thread_regs *regs, struct call_position position,
+                          bool to_engine);
 
-/* The number of the call at STACK_POINTER, if it has failed with an EINTR that no stop explains and
- * that has not been asked about before. Else -1. */
-long reader_question_eintr(struct reader *reader, struct thread *thread, uint64_t stack_pointer);
-/* The engine has seen THREAD's call fail with EINTR, and let that stand. */
+/* Returns the number of the call at STACK_POINTER if it failed with EINTR although no signal was
+ * delivered to the thread. Returns -1 otherwise, and when asked again about the same call. */
+long reader_claim_eintr(struct reader *reader, struct thread *thread, uint64_t stack_pointer);
+/* The engine has seen THREAD's call fail with EINTR, and decided not to restart it. */
 void reader_accept_eintr(struct reader *reader, struct thread *thread);
 /* Moves *START_NS back to when THREAD's call NUMBER began, if that was recorded. */
 void reader_recall_start(struct reader *reader, struct thread *thread, long number,

@@ -10,22 +10,22 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { PRIVATE_SIZE = 4096, MOST_HOLES = 256, TAIL_STEP = 4096, REWIND_TRIES = 32 };
-#define MOST_LOST_AT_ONCE (UINT64_C(1) << 40)
+enum { PRIVATE_SIZE = 4096, MAX_HOLES = 256, TAIL_STEP = 4096, REWIND_TRIES = 32 };
+#define MAX_LOST_AT_ONCE (UINT64_C(1) << 40)
 
 _Static_assert(sizeof(struct record) == 1 << CELL_SHIFT &&
                    offsetof(struct record, values) == CELL_VALUES &&
                    offsetof(struct record, stack) == CELL_STACK,
                "struct record must be as the probes write it");
 
-/* In private memory just below the shared, because the kernel finds a robust futex at a fixed
- * distance from its link, and the link must be out of the process's reach. */
+/* In private memory just below the shared mapping, because the kernel finds a robust futex at a
+ * fixed distance from its link, and the process must not be able to write the link. */
 struct ring {
     struct robust_list link;
     uint64_t next;
     uint64_t lost_taken;
     /* Cells before NEXT that a thread had reserved but not filled, oldest first. */
-    uint64_t holes[MOST_HOLES];
+    uint64_t holes[MAX_HOLES];
     size_t hole_count;
 };
 
@@ -63,7 +63,8 @@ struct wanted_calls wanted_calls_of(const struct selection *selection)
     return wanted;
 }
 
-static void ask_for(struct ring *ring, const struct wanted_calls *wanted, enum interest interest)
+static void enable_calls(struct ring *ring, const struct wanted_calls *wanted,
+                         enum interest interest)
 {
     for (int number = 0; number <= CALL_NUMBERS; number++)
         if (wanted->interest[number] == interest)
@@ -74,7 +75,7 @@ static void ask_for(struct ring *ring, const struct wanted_calls *wanted, enum i
 void ring_note_threads(struct ring *ring, const struct wanted_calls *wanted)
 {
     if (!atomic_exchange(SHARED(ring, uint8_t, RING_THREADED), 1))
-        ask_for(ring, wanted, INTEREST_IF_THREADED);
+        enable_calls(ring, wanted, INTEREST_IF_THREADED);
 }
 
 bool ring_records(const struct ring *ring, uint32_t number)
@@ -82,7 +83,7 @@ bool ring_records(const struct ring *ring, uint32_t number)
     return *SHARED(ring, uint8_t, RING_WANTED + MIN(number, CALL_NUMBERS));
 }
 
-static void enlist(struct rings *rings, struct ring *ring)
+static void add_to_robust_list(struct rings *rings, struct ring *ring)
 {
     if (rings->count++ == 0) {
         size_t size;
@@ -117,20 +118,20 @@ struct ring *ring_open(struct rings *rings, int descriptor, const struct wanted_
     }
     struct ring *ring = (struct ring *)memory;
     *SHARED(ring, uint8_t, RING_ALWAYS) = 1;
-    ask_for(ring, wanted, INTEREST_SELECTED);
-    ask_for(ring, wanted, INTEREST_LABELS);
-    enlist(rings, ring);
+    enable_calls(ring, wanted, INTEREST_SELECTED);
+    enable_calls(ring, wanted, INTEREST_LABELS);
+    add_to_robust_list(rings, ring);
     return ring;
 }
 
-void ring_silence(struct ring *ring)
+void ring_disable_probes(struct ring *ring)
 {
     *SHARED(ring, uint32_t, RING_READER) = 0;
 }
 
 void ring_close(struct rings *rings, struct ring *ring)
 {
-    ring_silence(ring);
+    ring_disable_probes(ring);
     struct robust_list *before = &rings->list.list;
     while (before->next != &ring->link)
         before = before->next;
@@ -155,8 +156,8 @@ static bool copy_cell(const struct ring *ring, uint64_t position, struct record 
     return true;
 }
 
-static void use_cell(struct ring *ring, uint64_t position, const struct record *record,
-                     record_reader *read, void *context)
+static void consume_cell(struct ring *ring, uint64_t position, const struct record *record,
+                         record_reader *read, void *context)
 {
     atomic_store_explicit(cell_at(ring, position), 0, memory_order_relaxed);
     read(context, record, position);
@@ -168,7 +169,7 @@ static void revisit_holes(struct ring *ring, record_reader *read, void *context)
     for (size_t i = 0; i < ring->hole_count; i++) {
         struct record record;
         if (copy_cell(ring, ring->holes[i], &record))
-            use_cell(ring, ring->holes[i], &record, read, context);
+            consume_cell(ring, ring->holes[i], &record, read, context);
         else
             ring->holes[kept++] = ring->holes[i];
     }
@@ -200,8 +201,8 @@ static size_t read_backlog(struct ring *ring, size_t most, record_reader *read, 
         if (copy_cell(ring, ring->next, &record)) {
             /* This thread's previous record may have filled a hole meanwhile. */
             revisit_holes(ring, read, context);
-            use_cell(ring, ring->next, &record, read, context);
-        } else if (ring->hole_count < MOST_HOLES) {
+            consume_cell(ring, ring->next, &record, read, context);
+        } else if (ring->hole_count < MAX_HOLES) {
             ring->holes[ring->hole_count++] = ring->next;
         } else {
             break;
@@ -268,5 +269,5 @@ uint64_t ring_take_lost(struct ring *ring)
 {
     uint64_t lost = *SHARED(ring, uint64_t, RING_LOST_ENTRIES) - ring->lost_taken;
     ring->lost_taken += lost;
-    return MIN(lost, MOST_LOST_AT_ONCE);
+    return MIN(lost, MAX_LOST_AT_ONCE);
 }

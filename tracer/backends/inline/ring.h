@@ -25,8 +25,8 @@ enum interest {
     INTEREST_NONE,
     INTEREST_SELECTED,
     INTEREST_LABELS,
-    /* A traced process is sent even the signals that it ignores. If one wakes a thread and another
-     * takes it, the first fails with EINTR and makes no stop, so only a probe can notice. */
+    /* A tracee is sent even the signals that it ignores. If one wakes a thread and another dequeues
+     * it, the first fails with EINTR without a ptrace-stop, so only a probe can notice. */
     INTEREST_IF_THREADED,
 };
 
@@ -44,7 +44,8 @@ static inline enum interest interest_in(const struct wanted_calls *wanted, uint3
 
 bool can_fail_with_false_eintr(const struct syscall_info *call);
 
-/* All rings, which one thread must open and close: they fall silent when it ends. */
+/* All rings. One thread must open and close them all: they are on its robust futex list, so the
+ * kernel disables their probes when it dies. */
 struct rings {
     struct robust_list_head list;
     size_t count;
@@ -57,20 +58,20 @@ struct ring;
 struct ring *ring_open(struct rings *rings, int descriptor, const struct wanted_calls *wanted);
 void ring_note_threads(struct ring *ring, const struct wanted_calls *wanted);
 bool ring_records(const struct ring *ring, uint32_t number);
-void ring_silence(struct ring *ring);
-/* Also silences the probes, and gives back the memory. */
+void ring_disable_probes(struct ring *ring);
+/* Also disables the probes and frees the shared pages. */
 void ring_close(struct rings *rings, struct ring *ring);
 
 typedef void record_reader(void *context, const struct record *record, uint64_t position);
 
 size_t ring_backlog(const struct ring *ring);
-/* Reads what is there, up to MOST records. One thread's come in order. Returns how many. */
+/* Consumes up to MOST records, each thread's in order. Returns how many. */
 size_t ring_drain(struct ring *ring, size_t most, record_reader *read, void *context);
-/* Shows records from POSITION on without using them up. Returns where to go on from. */
+/* Visits records from POSITION on without consuming them. Returns the position to resume at. */
 uint64_t ring_look_ahead(const struct ring *ring, uint64_t position, record_reader *read,
                          void *context);
 
-/* For a cell whose thread was taken away before it could fill it. */
+/* Releases a cell whose thread was moved out of the probe before it had filled the cell. */
 void ring_void_cell(struct ring *ring, uint64_t position);
 
 uint16_t ring_drops(const struct ring *ring);

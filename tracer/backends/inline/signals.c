@@ -1,96 +1,102 @@
-/* Signals to a process that has stubs: the probes' bell, and the program's own. */
-#include "tracer/backends/inline/subject.h"
+/* Signal-delivery-stops in a patched process: probes' notifications and the program's signals. */
+#include "tracer/backends/inline/inline_process.h"
 
 #include "base/clock.h"
 #include "tracer/os/proc.h"
 
-static void heed_bell(struct subject *subject, struct thread *thread, const struct bell *bell)
+static void handle_notification(struct inline_process *inlined, struct thread *thread,
+                                const struct notification *notification)
 {
-    if (bell->reason == BELL_MAPPED_CODE) {
-        if (subject->aim != AIM_PROBES || !subject_has_new_code(subject))
+    if (notification->reason == NOTIFY_MAPPED_CODE) {
+        if (inlined->goal != GOAL_PROBES || !inline_has_new_code(inlined))
             return;
-        subject_use_probes(subject);
-    } else if (bell->reason == BELL_THREAD_POINTER) {
-        uint64_t key = thread_key(thread->identity.tid, bell->thread_pointer);
-        if (key && subject->process->thread_count == 1 && reader_bind(subject->reader, thread, key))
+        inline_use_probes(inlined);
+    } else if (notification->reason == NOTIFY_THREAD_POINTER) {
+        uint64_t key = thread_key(thread->identity.tid, notification->thread_pointer);
+        if (key && inlined->process->thread_count == 1 && reader_bind(inlined->reader, thread, key))
             return;
-        subject_use_stops(subject, NO_THREAD_POINTER);
+        inline_use_stops(inlined, NO_THREAD_POINTER);
     } else {
-        subject_use_stops(subject, bell->reason == BELL_SECCOMP ? HAS_FILTER : FORBIDS_PROBES);
+        inline_use_stops(inlined,
+                         notification->reason == NOTIFY_SECCOMP ? HAS_FILTER : FORBIDS_PROBES);
     }
     engine_keep_for_hold(thread);
 }
 
-/* The engine looks at every stopped thread that is leaving a call, and repairs a false EINTR. */
-static void question_eintr(struct subject *subject, struct thread *thread,
-                           const struct patched_object *patched, const struct bell *bell)
+/* Moves the thread back to its syscall exit, where the engine undoes a false EINTR. */
+static void check_eintr(struct inline_process *inlined, struct thread *thread,
+                        const struct patched_object *patched,
+                        const struct notification *notification)
 {
-    long number = reader_question_eintr(subject->reader, thread, bell->stack_pointer);
-    if (number >= 0 && bell->signal_is_ours && patched->object.plan)
+    long number = reader_claim_eintr(inlined->reader, thread, notification->stack_pointer);
+    if (number >= 0 && notification->signal_is_ours && patched->object.plan)
         return_to_call(thread->identity.tid, patched->stubs, patched->object.plan,
                        patched->object.bias, number);
 }
 
-static void mention_sigreturn(struct subject *subject, pid_t tid, int signal)
+static void mention_sigreturn(struct inline_process *inlined, pid_t tid, int signal)
 {
-    const struct trace_context *context = subject->inliner->reading.context;
+    const struct trace_context *context = inlined->backend->shared.context;
     uint64_t bit = UINT64_C(1) << ((signal - 1) % 64);
     struct proc_status status;
-    if (subject->inliner->mentioned_sigreturn || subject->signals_seen & bit)
+    if (inlined->backend->mentioned_sigreturn || inlined->signals_seen & bit)
         return;
-    subject->signals_seen |= bit;
+    inlined->signals_seen |= bit;
     if (proc_status(tid, &status) && status.caught & bit &&
         selection_has(context->options->calls, syscall_by_id(SYSCALL_rt_sigreturn))) {
-        subject->inliner->mentioned_sigreturn = true;
+        inlined->backend->mentioned_sigreturn = true;
         emit_caveat(context, NULL, "--inline does not count rt_sigreturn, the end of a handler");
     }
 }
 
-/* A handler may unwind the stack, which it cannot do from a stub, or outlast the stubs. */
-static void leave_stubs(struct subject *subject, struct thread *thread, struct whereabouts *where)
+/* A handler must not run on top of a stub: it could not unwind through the stub, and might return
+ * after the stub is unmapped. */
+static void leave_stubs(struct inline_process *inlined, struct thread *thread,
+                        struct thread_regs *regs)
 {
     pid_t tid = thread->identity.tid;
-    const struct patched_object *inside = patching_find_stubs(&subject->patching, where->address);
+    const struct patched_object *inside = patch_set_find_stubs(&inlined->patch_set, regs->address);
     if (inside) {
-        struct evacuation evacuation = evacuate_thread(tid, inside->stubs, true);
-        subject->patching.may_have_strays |= !evacuation.done;
-        if (evacuation.done && subject->probing)
-            reader_make_up(subject->reader, thread, &evacuation);
+        struct stub_exit stub_exit = move_out_of_stubs(tid, inside->stubs, true);
+        inlined->patch_set.handler_may_be_in_stubs |= !stub_exit.moved;
+        if (stub_exit.moved && inlined->probing)
+            reader_add_missed_record(inlined->reader, thread, &stub_exit);
     } else {
-        uint64_t origin = patching_hop_origin(&subject->patching, tid, where->address);
+        uint64_t origin = trampoline_origin(&inlined->patch_set, tid, regs->address);
         if (!origin)
             return;
         move_thread(tid, origin);
     }
-    locate_thread(tid, where);
+    read_thread_regs(tid, regs);
 }
 
-bool subject_meet_signal(struct subject *subject, struct thread *thread, int signal)
+bool inline_handle_signal(struct inline_process *inlined, struct thread *thread, int signal)
 {
     pid_t tid = thread->identity.tid;
-    struct whereabouts where;
-    if (signal == SIGCONT && subject->aim == AIM_PROBES && !subject->probing)
-        engine_hold_later(subject->process, NS_PER_MS);
-    if (patching_is_empty(&subject->patching) || !locate_thread(tid, &where))
+    struct thread_regs regs;
+    if (signal == SIGCONT && inlined->goal == GOAL_PROBES && !inlined->probing)
+        engine_hold_later(inlined->process, NS_PER_MS);
+    if (patch_set_is_empty(&inlined->patch_set) || !read_thread_regs(tid, &regs))
         return false;
-    const struct patched_object *inside = patching_find_stubs(&subject->patching, where.address);
-    if (inside && signal == BELL_SIGNAL) {
-        struct bell bell = answer_bell(tid, inside->stubs);
-        if (bell.reason == BELL_EINTR && subject->probing)
-            question_eintr(subject, thread, inside, &bell);
-        else if (bell.reason != BELL_SILENT && subject->probing)
-            heed_bell(subject, thread, &bell);
-        /* Taken back for the sake of a signal that is blocked again, it would ring for ever. */
-        if (bell.reason != BELL_SILENT) {
-            subject->patching.may_have_strays |= !bell.signal_is_ours;
-            return bell.signal_is_ours;
+    const struct patched_object *inside = patch_set_find_stubs(&inlined->patch_set, regs.address);
+    if (inside && signal == NOTIFY_SIGNAL) {
+        struct notification notification = take_notification(tid, inside->stubs);
+        if (notification.reason == NOTIFY_EINTR && inlined->probing)
+            check_eintr(inlined, thread, inside, &notification);
+        else if (notification.reason != NOTIFY_NONE && inlined->probing)
+            handle_notification(inlined, thread, &notification);
+        /* Do not rewind the thread. The signal is blocked again, so it would stay pending and the
+         * probe would notify in an endless loop. */
+        if (notification.reason != NOTIFY_NONE) {
+            inlined->patch_set.handler_may_be_in_stubs |= !notification.signal_is_ours;
+            return notification.signal_is_ours;
         }
     }
-    leave_stubs(subject, thread, &where);
-    if (subject->probing) {
-        reader_note_signal(subject->reader, thread, &where,
-                           patching_stage(&subject->patching, where.address));
-        mention_sigreturn(subject, tid, signal);
+    leave_stubs(inlined, thread, &regs);
+    if (inlined->probing) {
+        reader_note_signal(inlined->reader, thread, &regs,
+                           patch_set_position(&inlined->patch_set, regs.address));
+        mention_sigreturn(inlined, tid, signal);
     }
     return false;
 }

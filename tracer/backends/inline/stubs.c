@@ -6,17 +6,17 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { LARGEST_STUBS = 64 << 20, VIEW_SIZE = 4096 };
+enum { LARGEST_STUBS = 64 << 20, BUFFER_SIZE = 4096 };
 
-static bool is_sound(const struct stubs *stubs)
+static bool journal_is_valid(const struct stubs *stubs)
 {
     for (size_t i = 0; i < stubs->patch_count; i++)
         if (stubs->patches[i].size == 0 || stubs->patches[i].size > MAX_PATCH_SIZE)
             return false;
     for (size_t i = 0; i < stubs->point_count; i++) {
         const uint8_t *bytes = (const uint8_t *)&stubs->points[i];
-        if (bytes[offsetof(struct point, can_rewind)] > 1 ||
-            bytes[offsetof(struct point, is_interior)] > 1)
+        if (bytes[offsetof(struct stub_point, can_rewind)] > 1 ||
+            bytes[offsetof(struct stub_point, is_interior)] > 1)
             return false;
     }
     return true;
@@ -30,7 +30,7 @@ struct stubs *stubs_read(pid_t tid, uint64_t address, size_t size)
     if (read_memory(tid, address, &header, sizeof header) != sizeof header ||
         memcmp(header.magic, STUBS_MAGIC, sizeof header.magic) != 0)
         return stubs;
-    size_t points_size = header.point_count * sizeof(struct point);
+    size_t points_size = header.point_count * sizeof(struct stub_point);
     size_t journal_size = points_size + header.patch_count * sizeof(struct patch);
     if (header.code_end + journal_size > MIN(size, LARGEST_STUBS))
         return stubs;
@@ -41,7 +41,7 @@ struct stubs *stubs_read(pid_t tid, uint64_t address, size_t size)
     stubs->point_count = header.point_count;
     stubs->patch_count = header.patch_count;
     if (read_memory(tid, address + header.code_end, stubs->points, journal_size) != journal_size ||
-        !is_sound(stubs))
+        !journal_is_valid(stubs))
         stubs->point_count = stubs->patch_count = 0;
     return stubs;
 }
@@ -54,7 +54,7 @@ void stubs_release(struct stubs *stubs)
     free(stubs);
 }
 
-const struct point *stubs_point(const struct stubs *stubs, uint64_t address)
+const struct stub_point *stubs_point(const struct stubs *stubs, uint64_t address)
 {
     uint64_t offset = address - stubs->address;
     if (offset >= stubs->code_end)
@@ -70,7 +70,7 @@ const struct point *stubs_point(const struct stubs *stubs, uint64_t address)
     return low > 0 ? &stubs->points[low - 1] : NULL;
 }
 
-const struct point *stubs_interior(const struct stubs *stubs, uint64_t original)
+const struct stub_point *stubs_interior(const struct stubs *stubs, uint64_t original)
 {
     for (size_t i = 0; i < stubs->point_count; i++)
         if (stubs->points[i].original == original && stubs->points[i].is_interior)
@@ -78,32 +78,34 @@ const struct point *stubs_interior(const struct stubs *stubs, uint64_t original)
     return NULL;
 }
 
-const struct patch *stubs_hop(const struct stubs *stubs, uint64_t address)
+const struct patch *stubs_trampoline(const struct stubs *stubs, uint64_t address)
 {
     for (size_t i = 0; i < stubs->patch_count; i++)
-        if (stubs->patches[i].address == address && stubs->patches[i].hop_from)
+        if (stubs->patches[i].address == address && stubs->patches[i].trampoline_from)
             return &stubs->patches[i];
     return NULL;
 }
 
 /* The block of a process's memory that was read last. Neighbouring patches mostly share one. */
-struct view {
+struct page_buffer {
     int memory;
     uint64_t address; /* 0 if none */
-    uint8_t bytes[VIEW_SIZE];
+    uint8_t bytes[BUFFER_SIZE];
 };
 
-static bool holds(struct view *view, const struct patch *patch, const uint8_t *expected)
+static bool memory_matches(struct page_buffer *buffer, const struct patch *patch,
+                           const uint8_t *expected)
 {
-    uint64_t offset = patch->address % VIEW_SIZE, block = patch->address - offset;
-    if (block != view->address)
-        view->address =
-            pread(view->memory, view->bytes, VIEW_SIZE, (off_t)block) == VIEW_SIZE ? block : 0;
-    return view->address && offset + patch->size <= VIEW_SIZE &&
-           memcmp(view->bytes + offset, expected, patch->size) == 0;
+    uint64_t offset = patch->address % BUFFER_SIZE, block = patch->address - offset;
+    if (block != buffer->address)
+        buffer->address =
+            pread(buffer->memory, buffer->bytes, BUFFER_SIZE, (off_t)block) == BUFFER_SIZE ? block
+                                                                                           : 0;
+    return buffer->address && offset + patch->size <= BUFFER_SIZE &&
+           memcmp(buffer->bytes + offset, expected, patch->size) == 0;
 }
 
-static bool put(int memory, const struct patch *patch, const uint8_t *bytes)
+static bool write_patch(int memory, const struct patch *patch, const uint8_t *bytes)
 {
     return pwrite(memory, bytes, patch->size, (off_t)patch->address) == patch->size;
 }
@@ -117,25 +119,28 @@ bool patch_is_applied(const struct patch *patch, pid_t tid)
 
 bool stubs_apply(const struct stubs *stubs, int memory)
 {
-    struct view view = {.memory = memory};
+    struct page_buffer buffer = {.memory = memory};
     for (size_t i = 0; i < stubs->patch_count; i++)
-        if (!holds(&view, &stubs->patches[i], stubs->patches[i].original))
+        if (!memory_matches(&buffer, &stubs->patches[i], stubs->patches[i].original))
             return false;
     for (size_t i = 0; i < stubs->patch_count; i++)
-        if (!put(memory, &stubs->patches[i], stubs->patches[i].patched))
+        if (!write_patch(memory, &stubs->patches[i], stubs->patches[i].patched))
             return false;
     return true;
 }
 
 bool stubs_revert(const struct stubs *stubs, int memory)
 {
-    struct view view = {.memory = memory};
-    /* The first is a long jump and goes last. A short one's bytes could be there by chance. */
-    if (stubs->patch_count == 0 || !holds(&view, stubs->patches, stubs->patches[0].patched))
+    struct page_buffer buffer = {.memory = memory};
+    /* The first patch is a long jump and is reverted last, so it shows whether any are applied. The
+     * two bytes of a short jump could match by chance. */
+    if (stubs->patch_count == 0 ||
+        !memory_matches(&buffer, stubs->patches, stubs->patches[0].patched))
         return true;
     for (size_t i = stubs->patch_count; i-- > 0;) {
         const struct patch *patch = &stubs->patches[i];
-        if (holds(&view, patch, patch->patched) && !put(memory, patch, patch->original))
+        if (memory_matches(&buffer, patch, patch->patched) &&
+            !write_patch(memory, patch, patch->original))
             return false;
     }
     return true;

@@ -16,23 +16,23 @@ enum { MAX_PATCH_SIZE = 5 };
 
 struct patch {
     uint64_t address;
-    uint64_t hop_from; /* if this is a long jump that a short one leads to; else 0 */
+    uint64_t trampoline_from; /* for a trampoline, the short jump that leads to it; else 0 */
     uint8_t size;
     uint8_t original[MAX_PATCH_SIZE];
     uint8_t patched[MAX_PATCH_SIZE];
 };
 
-/* A place in the stubs where a moved instruction or a probe starts. */
-struct point {
-    uint64_t original; /* where a thread here would be, were there no patches */
+/* Maps the start of a moved instruction or a probe in the stubs back to the original code. */
+struct stub_point {
+    uint64_t original; /* the equivalent address in unpatched code */
     uint32_t offset;
-    int8_t rewind; /* from ORIGINAL to a place that serves while there are patches */
+    int8_t rewind; /* added to ORIGINAL while the code is patched */
     bool can_rewind;
     bool is_interior; /* ORIGINAL is in a window, past its start */
     uint8_t probe;    /* in the machine's numbering; 0 for none */
 };
 
-/* Then come the code, the points by offset, and the patches in the order that they are safe in. */
+/* Followed by the code, the points by offset, and the patches in an order that is safe to apply. */
 struct stubs_header {
     char magic[16];
     uint32_t code_end;
@@ -44,7 +44,7 @@ struct stubs {
     uint64_t address;
     size_t size;
     uint32_t code_end;
-    struct point *points;
+    struct stub_point *points;
     size_t point_count;
     struct patch *patches;
     size_t patch_count;
@@ -56,15 +56,15 @@ struct stubs *stubs_read(pid_t tid, uint64_t address, size_t size);
 void stubs_release(struct stubs *stubs);
 
 /* The point whose code holds ADDRESS, or NULL. */
-const struct point *stubs_point(const struct stubs *stubs, uint64_t address);
+const struct stub_point *stubs_point(const struct stubs *stubs, uint64_t address);
 /* The point of the moved instruction that started at ORIGINAL inside a window, or NULL. */
-const struct point *stubs_interior(const struct stubs *stubs, uint64_t original);
-const struct patch *stubs_hop(const struct stubs *stubs, uint64_t address);
+const struct stub_point *stubs_interior(const struct stubs *stubs, uint64_t original);
+const struct patch *stubs_trampoline(const struct stubs *stubs, uint64_t address);
 
 bool patch_is_applied(const struct patch *patch, pid_t tid);
 
 /* MEMORY is the open mem file of a process whose threads are all stopped. This writes nothing
  * unless all the code is as in the file. */
 bool stubs_apply(const struct stubs *stubs, int memory);
-/* Passes over what no longer holds the patch, as after dlclose. */
+/* Skips addresses that no longer hold their patch, as after dlclose. */
 bool stubs_revert(const struct stubs *stubs, int memory);

@@ -5,10 +5,10 @@
 
 enum { READINGS = 3 };
 
-/* The tightest of a few readings, as any one may be preempted. */
-static struct instant read_both_clocks(void)
+/* Takes the quickest of a few readings, as any one may be preempted. */
+static struct clock_pair read_both_clocks(void)
 {
-    struct instant best = {0};
+    struct clock_pair best = {0};
     uint64_t narrowest = UINT64_MAX;
     for (int i = 0; i < READINGS; i++) {
         uint64_t before = machine_ticks();
@@ -16,7 +16,7 @@ static struct instant read_both_clocks(void)
         uint64_t width = machine_ticks() - before;
         if (width < narrowest) {
             narrowest = width;
-            best = (struct instant){before + width / 2, ns};
+            best = (struct clock_pair){before + width / 2, ns};
         }
     }
     return best;
@@ -24,7 +24,7 @@ static struct instant read_both_clocks(void)
 
 struct tick_scale tick_scale_start(void)
 {
-    struct instant now = read_both_clocks();
+    struct clock_pair now = read_both_clocks();
     return (struct tick_scale){.first = now, .latest = now};
 }
 

@@ -3,13 +3,13 @@
 
 #include <stdint.h>
 
-struct instant {
+struct clock_pair {
     uint64_t ticks;
     int64_t ns;
 };
 
 struct tick_scale {
-    struct instant first, latest;
+    struct clock_pair first, latest;
     double ns_per_tick;
 };
 

@@ -18,10 +18,10 @@ struct generator {
     const struct plan *plan;
     struct placement placement;
     ARRAY_OF(uint8_t) image;
-    ARRAY_OF(struct point) points;
+    ARRAY_OF(struct stub_point) points;
     ARRAY_OF(struct patch) patches;
     bool out_of_reach;
-    /* Of the window in hand: */
+    /* The window being generated: */
     const struct instruction *first;
     bool can_restart; /* what has run of it so far may run again */
 };
@@ -55,30 +55,31 @@ static void put_displacement(struct generator *generator, uint8_t *at, uint64_t 
     memcpy(at, &displacement, sizeof displacement);
 }
 
-/* Appends an instruction, and aims the displacement at OFFSET in it at the object's TARGET. */
-static void append_aimed(struct generator *generator, const uint8_t *bytes, size_t size,
-                         size_t offset, uint64_t target)
+/* Appends an instruction, and relocates the displacement at OFFSET in it to the object's TARGET. */
+static void append_relocated(struct generator *generator, const uint8_t *bytes, size_t size,
+                             size_t offset, uint64_t target)
 {
     size_t start = append(generator, bytes, size);
     put_displacement(generator, generator->image.items + start + offset, here(generator),
                      target + generator->placement.bias);
 }
 
-/* For a place that no patch covers, or where one starts. */
+/* For an original address that no patch covers, or where one starts. */
 static void add_point(struct generator *generator, uint64_t original, enum probe_id probe)
 {
-    ARRAY_PUSH(&generator->points, (struct point){.original = original + generator->placement.bias,
-                                                  .offset = generator->image.count,
-                                                  .can_rewind = true,
-                                                  .probe = probe});
+    ARRAY_PUSH(&generator->points,
+               (struct stub_point){.original = original + generator->placement.bias,
+                                   .offset = generator->image.count,
+                                   .can_rewind = true,
+                                   .probe = probe});
 }
 
-static struct point *last_point(struct generator *generator)
+static struct stub_point *last_point(struct generator *generator)
 {
     return &generator->points.items[generator->points.count - 1];
 }
 
-/* For a place that can be reached again only through the start of the window. */
+/* For an address inside a window. While that is patched, a thread must rewind to its start. */
 static void add_inner_point(struct generator *generator, uint64_t original, enum probe_id probe)
 {
     add_point(generator, original, probe);
@@ -87,8 +88,8 @@ static void add_inner_point(struct generator *generator, uint64_t original, enum
     last_point(generator)->can_rewind = generator->can_restart && rewind == (int8_t)rewind;
 }
 
-static void append_probe(struct generator *generator, enum probe_id id, const struct site *site,
-                         uint64_t return_address)
+static void append_probe(struct generator *generator, enum probe_id id,
+                         const struct syscall_site *site, uint64_t return_address)
 {
     const struct probe *probe = &probes[id];
     size_t start = append(generator, probe_code + probe->code, probe->size);
@@ -104,30 +105,30 @@ static void append_probe(struct generator *generator, enum probe_id id, const st
         memcpy(code + probe->wanted_operand - sizeof wanted, &wanted, sizeof wanted);
 }
 
-static void append_entry_probes(struct generator *generator, const struct site *site)
+static void append_entry_probes(struct generator *generator, const struct syscall_site *site)
 {
-    if (!site->calls_gate && may_ring_before(site->number)) {
-        add_inner_point(generator, site->address, PROBE_BELL_BEFORE);
-        append_probe(generator, PROBE_BELL_BEFORE, site, 0);
+    if (!site->calls_syscall_cp && may_notify_before(site->number)) {
+        add_inner_point(generator, site->address, PROBE_NOTIFY_BEFORE);
+        append_probe(generator, PROBE_NOTIFY_BEFORE, site, 0);
     }
-    enum probe_id id = site->calls_gate ? PROBE_GATE_ENTRY : PROBE_ENTRY;
+    enum probe_id id = site->calls_syscall_cp ? PROBE_CP_ENTRY : PROBE_ENTRY;
     add_point(generator, site->address, id);
     last_point(generator)->can_rewind = !site->moves;
     append_probe(generator, id, site, 0);
 }
 
-static void append_exit_probes(struct generator *generator, const struct site *site)
+static void append_exit_probes(struct generator *generator, const struct syscall_site *site)
 {
     uint64_t return_address = site->moves ? here(generator) : site->end + generator->placement.bias;
-    bool fragile =
+    bool may_get_eintr =
         !site->moves && (site->number < 0 ||
                          can_fail_with_false_eintr(syscall_by_number(machine_abi, site->number)));
     enum probe_id ids[] = {
-        !fragile           ? PROBE_NONE
-        : site->calls_gate ? PROBE_GATE_BELL_AFTER_EINTR
-                           : PROBE_BELL_AFTER_EINTR,
-        site->calls_gate ? PROBE_GATE_EXIT : PROBE_EXIT,
-        site->number == SYS_mmap ? PROBE_BELL_AFTER_MMAP : PROBE_NONE,
+        !may_get_eintr           ? PROBE_NONE
+        : site->calls_syscall_cp ? PROBE_CP_NOTIFY_AFTER_EINTR
+                                 : PROBE_NOTIFY_AFTER_EINTR,
+        site->calls_syscall_cp ? PROBE_CP_EXIT : PROBE_EXIT,
+        site->number == SYS_mmap ? PROBE_NOTIFY_AFTER_MMAP : PROBE_NONE,
     };
     for (size_t i = 0; i < COUNT_OF(ids); i++) {
         if (ids[i] == PROBE_NONE)
@@ -138,22 +139,22 @@ static void append_exit_probes(struct generator *generator, const struct site *s
     }
 }
 
-static const struct site *fixed_site_at(const struct generator *generator, uint64_t address)
+static const struct syscall_site *fixed_site_at(const struct generator *generator, uint64_t address)
 {
-    const struct site *site = site_at(generator->plan, address);
+    const struct syscall_site *site = site_at(generator->plan, address);
     return site && !site->moves ? site : NULL;
 }
 
 static void append_jump(struct generator *generator, uint64_t target)
 {
-    const struct site *site = fixed_site_at(generator, target);
+    const struct syscall_site *site = fixed_site_at(generator, target);
     if (site)
         append_entry_probes(generator, site);
     add_point(generator, target, PROBE_NONE);
-    append_aimed(generator, (uint8_t[JUMP_SIZE]){OPCODE_JUMP}, JUMP_SIZE, 1, target);
+    append_relocated(generator, (uint8_t[JUMP_SIZE]){OPCODE_JUMP}, JUMP_SIZE, 1, target);
 }
 
-/* As the opposite branch around a jump, which may need a probe before it. */
+/* Emits the inverted branch around a jump, since the jump may need a probe before it. */
 static void append_branch(struct generator *generator, const struct instruction *branch)
 {
     uint8_t opposite[6] = {0x0f, OPCODE_BRANCH | (branch->condition ^ 1)};
@@ -165,7 +166,7 @@ static void append_branch(struct generator *generator, const struct instruction 
 
 static void append_moved(struct generator *generator, const struct instruction *instruction)
 {
-    const struct site *site = site_at(generator->plan, instruction->address);
+    const struct syscall_site *site = site_at(generator->plan, instruction->address);
     if (site) {
         append_entry_probes(generator, site);
         generator->can_restart = false;
@@ -179,8 +180,8 @@ static void append_moved(struct generator *generator, const struct instruction *
     } else if (instruction->kind == INSTRUCTION_BRANCH) {
         append_branch(generator, instruction);
     } else if (instruction->displacement_offset) {
-        append_aimed(generator, instruction->bytes, instruction->length,
-                     instruction->displacement_offset, instruction->target);
+        append_relocated(generator, instruction->bytes, instruction->length,
+                         instruction->displacement_offset, instruction->target);
     } else {
         append(generator, instruction->bytes, instruction->length);
     }
@@ -189,24 +190,26 @@ static void append_moved(struct generator *generator, const struct instruction *
 }
 
 static void add_patch(struct generator *generator, uint64_t address, uint64_t target, size_t size,
-                      uint64_t hop_from)
+                      uint64_t trampoline_from)
 {
     uint64_t bias = generator->placement.bias;
     const struct section *code = object_section(generator->plan->object, address);
-    struct patch patch = {
-        .address = address + bias, .hop_from = hop_from ? hop_from + bias : 0, .size = size};
+    struct patch patch = {.address = address + bias,
+                          .trampoline_from = trampoline_from ? trampoline_from + bias : 0,
+                          .size = size};
     memcpy(patch.original, code->bytes + (address - code->start), MIN(size, code->end - address));
     patch.patched[0] = size == JUMP_SIZE ? OPCODE_JUMP : OPCODE_SHORT_JUMP;
     put_displacement(generator, patch.patched + 1, patch.address + size, target);
     ARRAY_PUSH(&generator->patches, patch);
 }
 
-/* A thread in here has made the call, so the only way out is forward. */
+/* For a redirected call instruction. A thread in this stub has pushed the return address, so it can
+ * only be moved on to the callee. */
 static void append_called_stub(struct generator *generator, const struct instruction *call)
 {
-    const struct site *site = site_at(generator->plan, call->address - 1);
+    const struct syscall_site *site = site_at(generator->plan, call->address - 1);
     generator->patches.items[generator->patches.count - 1].patched[0] = OPCODE_CALL;
-    enum probe_id ids[] = {PROBE_CALLED_EXIT, PROBE_BELL_AFTER_MMAP};
+    enum probe_id ids[] = {PROBE_CALLED_EXIT, PROBE_NOTIFY_AFTER_MMAP};
     for (int i = 0; i < (site->number == SYS_mmap ? 2 : 1); i++) {
         add_point(generator, call->target, ids[i]);
         last_point(generator)->can_rewind = site->number != SYS_mmap;
@@ -220,9 +223,9 @@ static void append_stub(struct generator *generator, const struct window *window
     const struct instruction *first = &generator->plan->instructions.items[window->first];
     const struct instruction *last = first + window->count - 1;
     align(generator);
-    if (window->hop) {
-        add_patch(generator, window->hop, here(generator), JUMP_SIZE, first->address);
-        add_patch(generator, first->address, window->hop + generator->placement.bias,
+    if (window->trampoline) {
+        add_patch(generator, window->trampoline, here(generator), JUMP_SIZE, first->address);
+        add_patch(generator, first->address, window->trampoline + generator->placement.bias,
                   SHORT_JUMP_SIZE, 0);
     } else {
         add_patch(generator, first->address, here(generator), JUMP_SIZE, 0);
@@ -234,7 +237,7 @@ static void append_stub(struct generator *generator, const struct window *window
     }
     generator->first = first;
     generator->can_restart = true;
-    const struct site *before = fixed_site_at(generator, first->address - 1);
+    const struct syscall_site *before = fixed_site_at(generator, first->address - 1);
     if (before && before->returns)
         append_exit_probes(generator, before);
     for (const struct instruction *instruction = first; instruction <= last; instruction++)
@@ -256,7 +259,7 @@ uint8_t *plan_generate(const struct plan *plan, struct placement placement, size
     header.point_count = generator.points.count;
     header.patch_count = generator.patches.count;
     memcpy(generator.image.items, &header, sizeof header);
-    append(&generator, generator.points.items, header.point_count * sizeof(struct point));
+    append(&generator, generator.points.items, header.point_count * sizeof(struct stub_point));
     append(&generator, generator.patches.items, header.patch_count * sizeof(struct patch));
     free(generator.points.items);
     free(generator.patches.items);

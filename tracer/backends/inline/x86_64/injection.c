@@ -15,14 +15,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define PATIENCE_NS (2 * NS_PER_S)
-#define LOOK_AGAIN_NS NS_PER_MS
+#define STOP_TIMEOUT_NS (2 * NS_PER_S)
+#define POLL_INTERVAL_NS NS_PER_MS
 
 enum { GET_RSEQ_CONFIGURATION = 0x420f, GET_SYSCALL_USER_DISPATCH_CONFIG = 0x4211 };
 enum {
-    AT_SYSCALL = SIGTRAP | 0x80,
-    AT_TRAP = SIGTRAP | PTRACE_EVENT_STOP << 8,
-    AT_NO_STOP = -1,
+    SYSCALL_STOP = SIGTRAP | 0x80,
+    EVENT_STOP = SIGTRAP | PTRACE_EVENT_STOP << 8,
+    NOT_STOPPED = -1,
 };
 
 /* On the thread's stack, below its red zone. */
@@ -41,29 +41,29 @@ _Static_assert(offsetof(struct recovery, mask) == RECOVERY_MASK &&
 struct injection {
     pid_t tid;
     int memory;
-    struct cave cave;
+    struct code_cave cave;
     struct user_regs_struct original;
     struct recovery recovery;
     bool masked;
-    int stop; /* the thread's latest, as si_status has it */
+    int stop; /* the si_status of the thread's latest ptrace-stop */
 };
 
-#define IN_THREAD(injection, member)                                  \
+#define REMOTE_ADDRESS(injection, member)                             \
     ((injection)->original.rsp - RED_ZONE - sizeof(struct recovery) + \
      offsetof(struct recovery, member))
 
-static bool put(int memory, uint64_t address, const void *bytes, size_t size)
+static bool write_at(int memory, uint64_t address, const void *bytes, size_t size)
 {
     return pwrite(memory, bytes, size, (off_t)address) == (ssize_t)size;
 }
 
 static bool store_recovery(const struct injection *injection)
 {
-    return put(injection->memory, IN_THREAD(injection, descriptor), &injection->recovery,
-               sizeof injection->recovery);
+    return write_at(injection->memory, REMOTE_ADDRESS(injection, descriptor), &injection->recovery,
+                    sizeof injection->recovery);
 }
 
-bool cave_is_dirty(const struct cave *cave, int memory)
+bool cave_is_dirty(const struct code_cave *cave, int memory)
 {
     uint8_t found[CAVE_SIZE];
     size_t size = injected_routine_end - injected_routine - sizeof(uint64_t);
@@ -71,19 +71,19 @@ bool cave_is_dirty(const struct cave *cave, int memory)
            memcmp(found, injected_routine, size) == 0;
 }
 
-bool cave_clean(const struct cave *cave, int memory)
+bool cave_clean(const struct code_cave *cave, int memory)
 {
-    return put(memory, cave->address, cave->original, sizeof cave->original);
+    return write_at(memory, cave->address, cave->original, sizeof cave->original);
 }
 
-bool dispatches_own_calls(pid_t tid)
+bool has_syscall_user_dispatch(pid_t tid)
 {
     uint64_t configuration[4] = {0};
     syscall(SYS_ptrace, GET_SYSCALL_USER_DISPATCH_CONFIG, tid, sizeof configuration, configuration);
     return configuration[0] != 0;
 }
 
-/* Running other code would make the kernel forget to abort the sequence. */
+/* After injected code, the kernel would not abort the interrupted rseq critical section. */
 static bool is_in_restartable_sequence(pid_t tid, uint64_t address)
 {
     uint64_t configuration[3] = {0}, descriptor = 0;
@@ -97,7 +97,7 @@ static bool is_in_restartable_sequence(pid_t tid, uint64_t address)
     return address - sequence.start_ip < sequence.post_commit_offset;
 }
 
-/* Until these have returned, a kernel before 5.1 shows their mask and not the thread's. */
+/* During these calls, PTRACE_GETSIGMASK before Linux 5.1 gives the call's temporary mask. */
 static bool has_temporary_mask(const struct user_regs_struct *registers)
 {
     long number = (long)registers->orig_rax;
@@ -106,7 +106,7 @@ static bool has_temporary_mask(const struct user_regs_struct *registers)
            number == SYS_io_uring_enter;
 }
 
-/* Signals wait until the thread is itself again, and then interrupt what they would have. */
+/* Signals stay pending until the registers are restored, and then interrupt the original call. */
 static void block_signals(struct injection *injection)
 {
     uint64_t all = ~UINT64_C(0);
@@ -138,9 +138,9 @@ static struct recovery recovery_for(const struct user_regs_struct *registers)
     };
 }
 
-struct injection *injection_begin(pid_t tid, int memory, const struct cave *cave)
+struct injection *injection_begin(pid_t tid, int memory, const struct code_cave *cave)
 {
-    struct injection injection = {.tid = tid, .memory = memory, .cave = *cave, .stop = AT_TRAP};
+    struct injection injection = {.tid = tid, .memory = memory, .cave = *cave, .stop = EVENT_STOP};
     const struct user_regs_struct *registers = &injection.original;
     if (!get_registers(tid, &injection.original) ||
         is_in_restartable_sequence(tid, registers->rip) ||
@@ -153,37 +153,37 @@ struct injection *injection_begin(pid_t tid, int memory, const struct cave *cave
     memcpy(routine, injected_routine, size);
     memcpy(routine + size - sizeof resume, &resume, sizeof resume);
     injection.recovery = recovery_for(registers);
-    if (!store_recovery(&injection) || !put(memory, cave->address, routine, size))
+    if (!store_recovery(&injection) || !write_at(memory, cave->address, routine, size))
         return NULL;
     return memcpy(NEW(struct injection), &injection, sizeof injection);
 }
 
-/* Only peeks, as a stop that is not the one expected is the engine's to serve. */
+/* Uses WNOWAIT, because an unexpected stop must be left for the engine to handle. */
 static int await_stop(pid_t tid)
 {
     sigset_t child_signal;
     sigemptyset(&child_signal);
     sigaddset(&child_signal, SIGCHLD);
-    struct timespec pause = ns_to_timespec(LOOK_AGAIN_NS);
-    for (int64_t deadline = now_ns() + PATIENCE_NS; now_ns() < deadline;) {
+    struct timespec pause = ns_to_timespec(POLL_INTERVAL_NS);
+    for (int64_t deadline = now_ns() + STOP_TIMEOUT_NS; now_ns() < deadline;) {
         siginfo_t child = {0};
         if (waitid(P_PID, tid, &child, WEXITED | WNOWAIT | WNOHANG | __WALL) != 0)
             break;
         if (child.si_pid)
-            return child.si_code == CLD_TRAPPED ? child.si_status : AT_NO_STOP;
+            return child.si_code == CLD_TRAPPED ? child.si_status : NOT_STOPPED;
         sigtimedwait(&child_signal, NULL, &pause);
     }
-    return AT_NO_STOP;
+    return NOT_STOPPED;
 }
 
-static bool is_ours(const struct injection *injection)
+static bool in_expected_stop(const struct injection *injection)
 {
-    return injection->stop == AT_SYSCALL || injection->stop == AT_TRAP;
+    return injection->stop == SYSCALL_STOP || injection->stop == EVENT_STOP;
 }
 
 static bool run_to(struct injection *injection, int stop)
 {
-    while (is_ours(injection)) {
+    while (in_expected_stop(injection)) {
         ptrace(PTRACE_SYSCALL, injection->tid, 0, 0);
         injection->stop = await_stop(injection->tid);
         if (injection->stop == stop)
@@ -195,15 +195,15 @@ static bool run_to(struct injection *injection, int stop)
 static long run_call(struct injection *injection, struct user_regs_struct registers)
 {
     registers.orig_rax = -1;
-    registers.rsp = IN_THREAD(injection, descriptor);
-    if (!is_ours(injection) || !set_registers(injection->tid, &registers))
+    registers.rsp = REMOTE_ADDRESS(injection, descriptor);
+    if (!in_expected_stop(injection) || !set_registers(injection->tid, &registers))
         return -EINTR;
     if (!has_temporary_mask(&injection->original))
         block_signals(injection);
-    if (!run_to(injection, AT_SYSCALL))
+    if (!run_to(injection, SYSCALL_STOP))
         return -EINTR;
     block_signals(injection);
-    if (!run_to(injection, AT_SYSCALL) || !get_registers(injection->tid, &registers))
+    if (!run_to(injection, SYSCALL_STOP) || !get_registers(injection->tid, &registers))
         return -EINTR;
     return (long)registers.rax;
 }
@@ -226,21 +226,21 @@ static long call_into(struct injection *injection, uint64_t result, long number,
 
 long inject(struct injection *injection, long number, const uint64_t *arguments)
 {
-    return call_into(injection, IN_THREAD(injection, result), number, arguments);
+    return call_into(injection, REMOTE_ADDRESS(injection, result), number, arguments);
 }
 
 uint64_t injection_scratch(const struct injection *injection)
 {
-    return IN_THREAD(injection, scratch);
+    return REMOTE_ADDRESS(injection, scratch);
 }
 
 long inject_memfd(struct injection *injection, const char *name)
 {
     strncpy(injection->recovery.scratch, name, sizeof injection->recovery.scratch - 1);
-    if (!is_ours(injection) || !store_recovery(injection))
+    if (!in_expected_stop(injection) || !store_recovery(injection))
         return -EINTR;
     long descriptor =
-        call_into(injection, IN_THREAD(injection, descriptor), SYS_memfd_create,
+        call_into(injection, REMOTE_ADDRESS(injection, descriptor), SYS_memfd_create,
                   (uint64_t[6]){injection_scratch(injection), MFD_CLOEXEC | MFD_ALLOW_SEALING});
     injection->recovery.descriptor = MAX(descriptor, -1);
     if (descriptor >= 0)
@@ -248,7 +248,7 @@ long inject_memfd(struct injection *injection, const char *name)
     return descriptor;
 }
 
-/* By way of the routine's own close, so that it can be neither skipped nor done twice. */
+/* Runs the routine's own close, so that it happens exactly once even if lattrace dies. */
 void inject_close(struct injection *injection)
 {
     struct user_regs_struct registers = injection->original;
@@ -261,20 +261,22 @@ void inject_close(struct injection *injection)
 
 bool injection_end(struct injection *injection)
 {
-    /* The kernel restarts a call only on the path that delivers signals, so end on that. */
-    if (injection->stop == AT_SYSCALL) {
+    /* The kernel restarts a call only on its signal-delivery path, so end in a PTRACE_EVENT_STOP,
+     * which is on that path. */
+    if (injection->stop == SYSCALL_STOP) {
         ptrace(PTRACE_INTERRUPT, injection->tid, 0, 0);
-        run_to(injection, AT_TRAP);
+        run_to(injection, EVENT_STOP);
     }
-    /* A thread that is running, or that SIGSTOP caught with the descriptor open, finishes alone. */
-    if (injection->stop != AT_NO_STOP && injection->recovery.descriptor < 0) {
+    /* A thread that is running, or that SIGSTOP stopped with the memfd open, is left to finish the
+     * routine by itself. */
+    if (injection->stop != NOT_STOPPED && injection->recovery.descriptor < 0) {
         if (injection->masked)
             ptrace(PTRACE_SETSIGMASK, injection->tid, sizeof(uint64_t), &injection->recovery.mask);
         if (set_registers(injection->tid, &injection->original))
             cave_clean(&injection->cave, injection->memory);
     }
-    bool undisturbed = injection->stop == AT_TRAP;
+    bool in_original_stop = injection->stop == EVENT_STOP;
     free(injection);
-    raise(SIGCHLD); /* in place of any that the engine would have had for other threads */
-    return undisturbed;
+    raise(SIGCHLD); /* await_stop may have consumed one that was for another thread */
+    return in_original_stop;
 }

@@ -21,9 +21,9 @@ static enum instruction_kind kind_of(const ZydisDecodedInstruction *decoded)
     case ZYDIS_MNEMONIC_NOP:
         return INSTRUCTION_NOP;
     case ZYDIS_MNEMONIC_JMP:
-        return direct ? INSTRUCTION_JUMP : INSTRUCTION_LEAVE;
+        return direct ? INSTRUCTION_JUMP : INSTRUCTION_INDIRECT;
     case ZYDIS_MNEMONIC_RET:
-        return INSTRUCTION_LEAVE;
+        return INSTRUCTION_INDIRECT;
     case ZYDIS_MNEMONIC_CALL:
         return INSTRUCTION_CALL;
     case ZYDIS_MNEMONIC_SYSCALL:

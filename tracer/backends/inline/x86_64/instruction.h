@@ -1,4 +1,4 @@
-/* One x86-64 instruction, as far as moving it goes. */
+/* What must be known of an x86-64 instruction to relocate it. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,9 +8,9 @@
 enum instruction_kind {
     INSTRUCTION_PLAIN,
     INSTRUCTION_NOP,
-    INSTRUCTION_BRANCH, /* conditional and direct */
-    INSTRUCTION_JUMP,   /* direct */
-    INSTRUCTION_LEAVE,  /* a return, or an indirect jump */
+    INSTRUCTION_BRANCH,   /* conditional and direct */
+    INSTRUCTION_JUMP,     /* direct */
+    INSTRUCTION_INDIRECT, /* a return, or an indirect jump */
     INSTRUCTION_MOVABLE_SYSCALL,
     /* The rest cannot be moved. */
     INSTRUCTION_CALL,
@@ -34,9 +34,9 @@ struct instruction {
     /* From the code around it: */
     bool can_unwind;
     bool is_padding;
-    bool is_target;   /* control can arrive other than from the instruction before */
-    bool is_entrance; /* and not only by direct branches in the listing */
-    bool can_repeat;  /* together with those before it in its window */
+    bool is_target;      /* control can arrive other than from the instruction before */
+    bool is_entry_point; /* and not only by direct branches in the disassembly */
+    bool can_repeat;     /* together with those before it in its window */
 };
 
 bool instruction_decode(const uint8_t *bytes, size_t size, uint64_t address,
@@ -49,7 +49,7 @@ static inline uint64_t instruction_end(const struct instruction *instruction)
 
 static inline bool instruction_falls_through(const struct instruction *instruction)
 {
-    return instruction->kind != INSTRUCTION_JUMP && instruction->kind != INSTRUCTION_LEAVE &&
+    return instruction->kind != INSTRUCTION_JUMP && instruction->kind != INSTRUCTION_INDIRECT &&
            instruction->kind != INSTRUCTION_TRAP && !instruction->is_padding;
 }
 

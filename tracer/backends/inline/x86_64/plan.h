@@ -1,8 +1,6 @@
-/* Which instructions of an object give way to jumps.
- *
- * A site's own instruction stays, so that a blocked thread is where unwinders expect it. Every
- * instruction that leads to it, and the one after it, is moved to a stub, where a probe can be put
- * between them. */
+/* Chooses the instructions of an object to replace with jumps. A syscall instruction stays in
+ * place, so that a blocked thread is where unwinders expect it. Every instruction that leads to it,
+ * and the one after it, is moved to a stub, which also holds the probe. */
 #pragma once
 
 #include "tracer/backends/inline/machine.h"
@@ -10,32 +8,32 @@
 
 enum { JUMP_SIZE = 5, SHORT_JUMP_SIZE = 2 };
 
-struct site {
+struct syscall_site {
     uint64_t address, end;
     long number; /* or -1 if it varies */
-    bool calls_gate;
+    bool calls_syscall_cp;
     bool returns;
-    bool moves; /* after all, for want of room around it */
+    bool moves; /* the syscall itself moves to a stub, as there is no space around it */
 };
 
-/* Neighbouring instructions that move together. Only the first can be a branch's target. Or one
- * call, which stays so that its return address does, and is aimed at the stub. */
+/* Adjacent instructions that move to one stub. Only the first can be a branch target. A window can
+ * also be one call instruction, which is redirected in place to keep its return address. */
 struct window {
     size_t first, count; /* in the plan's instructions */
-    uint64_t hop;        /* where a short jump finds a long one, if none fits here; else 0 */
+    uint64_t trampoline; /* if only a short jump fits here, the long jump it leads to; else 0 */
 };
 
 struct plan {
     const struct object *object;
-    ARRAY_OF(struct site) sites;     /* by address */
-    ARRAY_OF(struct window) windows; /* one that lends room to a hop comes before its borrower */
+    ARRAY_OF(struct syscall_site) sites; /* by address */
+    ARRAY_OF(struct window) windows; /* one that holds a trampoline precedes the one that uses it */
     ARRAY_OF(struct instruction) instructions;
-    uint64_t gate_syscall;
+    uint64_t cp_syscall;
     size_t stubs_size;
 };
 
-/* Whether a call with this number may have to ring the bell before it is made. */
-bool may_ring_before(long number);
+/* Whether a probe may have to notify lattrace before a call with this number. */
+bool may_notify_before(long number);
 
 /* The site that holds ADDRESS, or NULL. */
-const struct site *site_at(const struct plan *plan, uint64_t address);
+const struct syscall_site *site_at(const struct plan *plan, uint64_t address);

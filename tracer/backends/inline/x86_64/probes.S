@@ -15,14 +15,14 @@
 #define PR_SET_TSC 26
 #define PR_SET_SYSCALL_USER_DISPATCH 59
 
-.macro begin name, bell=0
+.macro begin name, notifies=0
 \name:
 	lea	-FRAME_SIZE(%rsp), %rsp
 	mov	%rax, FRAME_RAX(%rsp)
 	mov	%rcx, FRAME_RCX(%rsp)
 	mov	%rdx, FRAME_RDX(%rsp)
 	mov	%r11, FRAME_R11(%rsp)
-.if \bell
+.if \notifies
 	mov	%rdi, FRAME_RDI(%rsp)
 	mov	%rsi, FRAME_RSI(%rsp)
 	mov	%r10, FRAME_R10(%rsp)
@@ -38,12 +38,12 @@
 	jz	\name\()_restoring
 .endm
 
-.macro end name, bell=0
+.macro end name, notifies=0
 \name\()_restoring:
 	mov	FRAME_FLAGS(%rsp), %eax
 	add	$127, %al
 	sahf
-.if \bell
+.if \notifies
 	mov	FRAME_RDI(%rsp), %rdi
 	mov	FRAME_RSI(%rsp), %rsi
 	mov	FRAME_R10(%rsp), %r10
@@ -144,12 +144,12 @@
 	end	\name
 .endm
 
-/* With that signal alone unblocked, so that it stops the thread here and no handler runs. */
-.macro ring_bell name
-	movq	$~(1 << (SIGURG - 1)), FRAME_BELL_MASK(%rsp)
+/* Sends SIGURG with all other signals blocked, so the thread stops here and no handler runs. */
+.macro send_notify name
+	movq	$~(1 << (SIGURG - 1)), FRAME_NOTIFY_MASK(%rsp)
 	mov	$__NR_rt_sigprocmask, %eax
 	mov	$SIG_SETMASK, %edi
-	lea	FRAME_BELL_MASK(%rsp), %rsi
+	lea	FRAME_NOTIFY_MASK(%rsp), %rsi
 	lea	FRAME_MASK(%rsp), %rdx
 	mov	$8, %r10d
 	syscall
@@ -168,7 +168,7 @@
 	syscall
 .endm
 
-.macro eintr_bell name, after_syscall
+.macro eintr_notifier name, after_syscall
 	begin	\name, 1
 	cmpq	$-EINTR, FRAME_RAX(%rsp)
 	jne	\name\()_restoring
@@ -177,7 +177,7 @@
 .if \after_syscall
 	require_syscall \name
 .endif
-	ring_bell \name
+	send_notify \name
 	end	\name, 1
 .endm
 
@@ -185,13 +185,13 @@
 	.globl	probe_code, probes, injected_routine, injected_close, injected_routine_end
 probe_code:
 	entry_probe entry, FRAME_RAX(%rsp), %rdi, %rsi, FRAME_RDX(%rsp), %r10, %r8d
-	entry_probe gate_entry, %esi, FRAME_RDX(%rsp), FRAME_RCX(%rsp), %r8, %r9, FRAME_SIZE(%rsp)
+	entry_probe cp_entry, %esi, FRAME_RDX(%rsp), FRAME_RCX(%rsp), %r8, %r9, FRAME_SIZE(%rsp)
 	exit_probe exit, 1
-	exit_probe gate_exit, 0
+	exit_probe cp_exit, 0
 	exit_probe called_exit, 1, 8
 
-/* Before the calls after which probes would be unsafe or would take the thread for another. */
-	begin	bell_before, 1
+/* Notifies before a call that would make probes unsafe or change the thread's key. */
+	begin	notify_before, 1
 	mov	FRAME_RAX(%rsp), %eax
 	cmp	$__NR_seccomp, %eax
 	jne	1f
@@ -202,31 +202,31 @@ probe_code:
 	cmp	$ARCH_SET_FS, %edi
 	je	3f
 2:	cmp	$__NR_prctl, %eax
-	jne	bell_before_restoring
+	jne	notify_before_restoring
 	cmp	$PR_SET_SECCOMP, %edi
 	je	3f
 	cmp	$PR_SET_TSC, %edi
 	je	3f
 	cmp	$PR_SET_SYSCALL_USER_DISPATCH, %edi
-	jne	bell_before_restoring
-3:	ring_bell bell_before
-	end	bell_before, 1
+	jne	notify_before_restoring
+3:	send_notify notify_before
+	end	notify_before, 1
 
-/* After a file has been mapped to be run. */
-	begin	bell_after, 1
-	require_syscall bell_after
+/* Notifies after a file has been mapped executable. */
+	begin	notify_after, 1
+	require_syscall notify_after
 	test	$PROT_EXEC, %dl
-	jz	bell_after_restoring
+	jz	notify_after_restoring
 	test	$MAP_ANONYMOUS, %r10b
-	jnz	bell_after_restoring
-	ring_bell bell_after
-	end	bell_after, 1
+	jnz	notify_after_restoring
+	send_notify notify_after
+	end	notify_after, 1
 
-	eintr_bell bell_eintr, 1
-	eintr_bell gate_bell_eintr, 0
+	eintr_notifier notify_eintr, 1
+	eintr_notifier cp_notify_eintr, 0
 
-/* Makes the call that the tracer has set up. A living tracer stops the thread there. Without one it
- * runs on, and puts back all that the tracer has changed. Nothing here changes the flags. */
+/* Makes the call that the tracer has set up, and is stopped at its exit. If the tracer has died,
+ * the thread runs on and restores its own state. Nothing here changes the flags. */
 injected_routine:
 	syscall
 	mov	%rax, (%rbx)
@@ -270,10 +270,10 @@ injected_routine_end:
 	.balign	4
 probes:
 	.fill	10, 4, 0
-.irp name, entry, gate_entry, exit, gate_exit, called_exit
+.irp name, entry, cp_entry, exit, cp_exit, called_exit
 	describe \name
 .endr
-.irp name, bell_before, bell_after, bell_eintr, gate_bell_eintr
+.irp name, notify_before, notify_after, notify_eintr, cp_notify_eintr
 	describe \name
 .endr
 

@@ -12,7 +12,7 @@
 #define FRAME_RSI 48
 #define FRAME_R10 56
 #define FRAME_MASK 64
-#define FRAME_BELL_MASK 72
+#define FRAME_NOTIFY_MASK 72
 #define FRAME_SIZE (80 + RED_ZONE)
 
 /* What the injected routine restores the thread from, as in struct recovery. */
@@ -27,14 +27,14 @@
 enum probe_id {
     PROBE_NONE,
     PROBE_ENTRY,
-    PROBE_GATE_ENTRY,
+    PROBE_CP_ENTRY,
     PROBE_EXIT,
-    PROBE_GATE_EXIT,
-    PROBE_CALLED_EXIT, /* with a return address pushed since the entry */
-    PROBE_BELL_BEFORE, /* and the rest are bells too */
-    PROBE_BELL_AFTER_MMAP,
-    PROBE_BELL_AFTER_EINTR,
-    PROBE_GATE_BELL_AFTER_EINTR,
+    PROBE_CP_EXIT,
+    PROBE_CALLED_EXIT,   /* with a return address pushed since the entry */
+    PROBE_NOTIFY_BEFORE, /* this and all later ones notify */
+    PROBE_NOTIFY_AFTER_MMAP,
+    PROBE_NOTIFY_AFTER_EINTR,
+    PROBE_CP_NOTIFY_AFTER_EINTR,
     PROBE_COUNT
 };
 
@@ -45,8 +45,7 @@ struct probe {
     /* Each just past its operand, or 0: the ring's address, the site's end, and the offset in the
      * ring of the byte that says whether to record. */
     uint32_t ring_operand, return_operand, wanted_operand;
-    /* It has reserved a cell, whose number is in rcx; or, in a bell, has changed the signal mask.
-     */
+    /* It has reserved the cell whose number is in rcx or, to notify, changed the signal mask. */
     uint32_t begun;
     uint32_t done; /* it has filled the cell, or sent the signal */
     uint32_t restoring, size;

@@ -45,7 +45,7 @@ static struct record entry_of(const struct user_regs_struct *registers)
     };
 }
 
-static struct record gate_entry_of(pid_t tid, const struct user_regs_struct *registers)
+static struct record cp_entry_of(pid_t tid, const struct user_regs_struct *registers)
 {
     struct record entry = {
         .kind = RECORD_ENTRY,
@@ -57,12 +57,12 @@ static struct record gate_entry_of(pid_t tid, const struct user_regs_struct *reg
     return entry;
 }
 
-bool locate_thread(pid_t tid, struct whereabouts *where)
+bool read_thread_regs(pid_t tid, struct thread_regs *regs)
 {
     struct user_regs_struct registers;
     if (!get_registers(tid, &registers))
         return false;
-    *where = (struct whereabouts){
+    *regs = (struct thread_regs){
         .address = next_address(&registers),
         .stack_pointer = registers.rsp,
         .thread_pointer = registers.fs_base,
@@ -84,7 +84,7 @@ bool sets_thread_pointer(const struct syscall_info *call, const uint64_t *argume
     return call->id == SYSCALL_arch_prctl && arguments[0] == ARCH_SET_FS;
 }
 
-static void aim(struct user_regs_struct *registers, uint64_t address)
+static void set_next_address(struct user_regs_struct *registers, uint64_t address)
 {
     registers->rip += address - next_address(registers);
 }
@@ -94,136 +94,136 @@ void move_thread(pid_t tid, uint64_t address)
     struct user_regs_struct registers;
     if (!get_registers(tid, &registers))
         return;
-    aim(&registers, address);
+    set_next_address(&registers, address);
     set_registers(tid, &registers);
 }
 
 /* A thread that is part of the way through a probe. */
-struct progress {
+struct probe_state {
     enum probe_id id;
     const struct probe *probe;
     uint64_t offset;
-    uint64_t frame[FRAME_BELL_MASK / sizeof(uint64_t)];
+    uint64_t frame[FRAME_NOTIFY_MASK / sizeof(uint64_t)];
 };
 
-#define SAVED(progress, slot) ((progress)->frame[(slot) / sizeof(uint64_t)])
+#define SAVED(state, slot) ((state)->frame[(slot) / sizeof(uint64_t)])
 
-static bool read_progress(pid_t tid, const struct user_regs_struct *registers,
-                          const struct stubs *stubs, const struct point *point,
-                          struct progress *progress)
+static bool read_probe_state(pid_t tid, const struct user_regs_struct *registers,
+                             const struct stubs *stubs, const struct stub_point *point,
+                             struct probe_state *state)
 {
     if (point->probe >= PROBE_COUNT)
         return false;
-    *progress = (struct progress){
+    *state = (struct probe_state){
         .id = point->probe,
         .probe = &probes[point->probe],
         .offset = next_address(registers) - stubs->address - point->offset,
     };
-    return progress->id == PROBE_NONE || progress->offset == 0 ||
-           read_memory(tid, registers->rsp, progress->frame, sizeof progress->frame) ==
-               sizeof progress->frame;
+    return state->id == PROBE_NONE || state->offset == 0 ||
+           read_memory(tid, registers->rsp, state->frame, sizeof state->frame) ==
+               sizeof state->frame;
 }
 
-static bool is_bell(const struct progress *progress)
+static bool is_notifier(const struct probe_state *state)
 {
-    return progress->id >= PROBE_BELL_BEFORE;
+    return state->id >= PROBE_NOTIFY_BEFORE;
 }
 
-static bool is_ringing(const struct progress *progress)
+static bool is_notifying(const struct probe_state *state)
 {
-    return is_bell(progress) && progress->offset >= progress->probe->begun &&
-           progress->offset < progress->probe->restoring;
+    return is_notifier(state) && state->offset >= state->probe->begun &&
+           state->offset < state->probe->restoring;
 }
 
 /* Gives the registers the values that they had before the probe. */
-static void undo_probe(const struct progress *progress, struct user_regs_struct *registers)
+static void undo_probe(const struct probe_state *state, struct user_regs_struct *registers)
 {
-    if (progress->id == PROBE_NONE || progress->offset == 0)
+    if (state->id == PROBE_NONE || state->offset == 0)
         return;
     registers->rsp += FRAME_SIZE;
     registers->orig_rax = -1;
-    if (progress->offset >= progress->probe->registers_saved) {
-        registers->rax = SAVED(progress, FRAME_RAX);
-        registers->rcx = SAVED(progress, FRAME_RCX);
-        registers->rdx = SAVED(progress, FRAME_RDX);
-        registers->r11 = SAVED(progress, FRAME_R11);
+    if (state->offset >= state->probe->registers_saved) {
+        registers->rax = SAVED(state, FRAME_RAX);
+        registers->rcx = SAVED(state, FRAME_RCX);
+        registers->rdx = SAVED(state, FRAME_RDX);
+        registers->r11 = SAVED(state, FRAME_R11);
     }
-    if (progress->offset >= progress->probe->registers_saved && is_bell(progress)) {
-        registers->rdi = SAVED(progress, FRAME_RDI);
-        registers->rsi = SAVED(progress, FRAME_RSI);
-        registers->r10 = SAVED(progress, FRAME_R10);
+    if (state->offset >= state->probe->registers_saved && is_notifier(state)) {
+        registers->rdi = SAVED(state, FRAME_RDI);
+        registers->rsi = SAVED(state, FRAME_RSI);
+        registers->r10 = SAVED(state, FRAME_R10);
     }
-    if (progress->offset >= progress->probe->flags_saved) {
-        uint64_t flags = SAVED(progress, FRAME_FLAGS);
+    if (state->offset >= state->probe->flags_saved) {
+        uint64_t flags = SAVED(state, FRAME_FLAGS);
         registers->eflags &= ~(uint64_t)(LAHF_FLAGS | OVERFLOW_FLAG);
         registers->eflags |= (flags >> 8 & LAHF_FLAGS) | (flags & 1 ? OVERFLOW_FLAG : 0);
     }
 }
 
-/* Other exit probes owe nothing, as the thread is put back before them. */
-static struct record record_owed_by(enum probe_id id, pid_t tid,
-                                    const struct user_regs_struct *registers)
+/* Other exit probes miss no record, as the thread is rewound to before them. */
+static struct record missed_record_of(enum probe_id id, pid_t tid,
+                                      const struct user_regs_struct *registers)
 {
     if (id == PROBE_CALLED_EXIT)
         return (struct record){.kind = RECORD_EXIT,
                                .values = {registers->rax},
                                .stack = registers->rsp + sizeof(uint64_t)};
-    if (id == PROBE_GATE_ENTRY)
-        return gate_entry_of(tid, registers);
+    if (id == PROBE_CP_ENTRY)
+        return cp_entry_of(tid, registers);
     return id == PROBE_ENTRY ? entry_of(registers) : (struct record){0};
 }
 
-struct evacuation evacuate_thread(pid_t tid, const struct stubs *stubs, bool patched)
+struct stub_exit move_out_of_stubs(pid_t tid, const struct stubs *stubs, bool patched)
 {
-    struct evacuation evacuation = {0};
+    struct stub_exit stub_exit = {0};
     struct user_regs_struct registers;
-    struct progress progress;
+    struct probe_state state;
     if (!get_registers(tid, &registers))
-        return evacuation;
-    const struct point *point = stubs_point(stubs, next_address(&registers));
+        return stub_exit;
+    const struct stub_point *point = stubs_point(stubs, next_address(&registers));
     if (!point || (patched && !point->can_rewind) ||
-        !read_progress(tid, &registers, stubs, point, &progress) || is_ringing(&progress))
-        return evacuation;
+        !read_probe_state(tid, &registers, stubs, point, &state) || is_notifying(&state))
+        return stub_exit;
 
-    bool unrecorded = !is_bell(&progress) && progress.offset < progress.probe->done;
-    evacuation.left_cell = unrecorded && progress.offset >= progress.probe->begun;
-    evacuation.cell = registers.rcx;
-    undo_probe(&progress, &registers);
-    aim(&registers, point->original + (patched ? point->rewind : 0));
+    bool unrecorded = !is_notifier(&state) && state.offset < state.probe->done;
+    stub_exit.has_unfilled_cell = unrecorded && state.offset >= state.probe->begun;
+    stub_exit.cell = registers.rcx;
+    undo_probe(&state, &registers);
+    set_next_address(&registers, point->original + (patched ? point->rewind : 0));
     if (unrecorded)
-        evacuation.owed = record_owed_by(progress.id, tid, &registers);
-    evacuation.done = set_registers(tid, &registers);
-    return evacuation;
+        stub_exit.missed = missed_record_of(state.id, tid, &registers);
+    stub_exit.moved = set_registers(tid, &registers);
+    return stub_exit;
 }
 
 static int reason_for(enum probe_id id, const struct user_regs_struct *registers)
 {
     uint32_t number = registers->rax, option = registers->rdi;
-    if (id != PROBE_BELL_BEFORE)
-        return id == PROBE_BELL_AFTER_MMAP ? BELL_MAPPED_CODE : BELL_EINTR;
+    if (id != PROBE_NOTIFY_BEFORE)
+        return id == PROBE_NOTIFY_AFTER_MMAP ? NOTIFY_MAPPED_CODE : NOTIFY_EINTR;
     if (number == SYS_arch_prctl)
-        return BELL_THREAD_POINTER;
-    return number == SYS_seccomp || option == PR_SET_SECCOMP ? BELL_SECCOMP : BELL_FORBIDS_PROBES;
+        return NOTIFY_THREAD_POINTER;
+    return number == SYS_seccomp || option == PR_SET_SECCOMP ? NOTIFY_SECCOMP
+                                                             : NOTIFY_FORBIDS_PROBES;
 }
 
-struct bell answer_bell(pid_t tid, const struct stubs *stubs)
+struct notification take_notification(pid_t tid, const struct stubs *stubs)
 {
     struct user_regs_struct registers;
-    struct progress progress;
-    const struct point *point =
+    struct probe_state state;
+    const struct stub_point *point =
         get_registers(tid, &registers) ? stubs_point(stubs, registers.rip) : NULL;
-    if (!point || !read_progress(tid, &registers, stubs, point, &progress) ||
-        !is_ringing(&progress))
-        return (struct bell){.reason = BELL_SILENT};
+    if (!point || !read_probe_state(tid, &registers, stubs, point, &state) || !is_notifying(&state))
+        return (struct notification){.reason = NOTIFY_NONE};
 
-    ptrace(PTRACE_SETSIGMASK, tid, sizeof(uint64_t), &SAVED(&progress, FRAME_MASK));
-    undo_probe(&progress, &registers);
-    registers.rip = stubs->address + point->offset + progress.probe->size;
+    ptrace(PTRACE_SETSIGMASK, tid, sizeof(uint64_t), &SAVED(&state, FRAME_MASK));
+    undo_probe(&state, &registers);
+    registers.rip = stubs->address + point->offset + state.probe->size;
     set_registers(tid, &registers);
 
-    return (struct bell){
-        .reason = reason_for(progress.id, &registers),
-        .signal_is_ours = progress.offset == progress.probe->done,
+    return (struct notification){
+        .reason = reason_for(state.id, &registers),
+        .signal_is_ours = state.offset == state.probe->done,
         .thread_pointer = registers.rsi,
         .stack_pointer = registers.rsp,
     };
@@ -240,24 +240,24 @@ void return_to_call(pid_t tid, const struct stubs *stubs, const struct plan *pla
                     long number)
 {
     struct user_regs_struct registers;
-    const struct point *exit =
+    const struct stub_point *exit =
         get_registers(tid, &registers) ? stubs_point(stubs, registers.rip) : NULL;
-    if (!exit || (exit->probe == PROBE_GATE_EXIT && has_shadow_stack(tid)))
+    if (!exit || (exit->probe == PROBE_CP_EXIT && has_shadow_stack(tid)))
         return;
     registers.rip = exit->original;
     registers.orig_rax = number;
-    if (exit->probe == PROBE_GATE_EXIT) {
-        /* The gate's arguments are still in their registers, and its return address in the red
-         * zone. */
-        registers.rip = bias + plan->gate_syscall + SYSCALL_SIZE;
+    if (exit->probe == PROBE_CP_EXIT) {
+        /* The arguments of syscall_cp are still in their registers, and its return address is in
+         * the red zone. */
+        registers.rip = bias + plan->cp_syscall + SYSCALL_SIZE;
         registers.rsp -= sizeof(uint64_t);
     }
     set_registers(tid, &registers);
 }
 
-enum { STACK_CHUNK_WORDS = 2048, DEEPEST_SEARCH = 256 << 10, MOST_STACKS = 4 };
+enum { STACK_CHUNK_WORDS = 2048, MAX_SEARCH_BYTES = 256 << 10, MAX_STACKS = 4 };
 
-/* A saved context has rsp, rip, the flags, and then the code segment. Returns the last rsp seen. */
+/* Finds signal frames by the rsp, rip, eflags and cs in a sigcontext. Returns the last rsp. */
 static uint64_t search_stack(pid_t tid, uint64_t start, uint64_t end, address_list *returns)
 {
     uint64_t words[STACK_CHUNK_WORDS], interrupted_stack = 0;
@@ -279,12 +279,12 @@ static uint64_t search_stack(pid_t tid, uint64_t start, uint64_t end, address_li
 void find_signal_returns(pid_t tid, const struct maps *maps, uint64_t stack_pointer,
                          address_list *returns)
 {
-    /* A handler on a stack of its own may have interrupted another handler. */
-    for (int i = 0; i < MOST_STACKS; i++) {
+    /* A handler on a sigaltstack may have interrupted a handler on another stack. */
+    for (int i = 0; i < MAX_STACKS; i++) {
         const struct mapping *stack = maps_find(maps, stack_pointer);
         if (!stack)
             return;
-        uint64_t end = MIN(stack->end, stack_pointer + DEEPEST_SEARCH);
+        uint64_t end = MIN(stack->end, stack_pointer + MAX_SEARCH_BYTES);
         uint64_t next = search_stack(tid, stack_pointer, end, returns);
         if (next >= stack_pointer && next < end)
             return;

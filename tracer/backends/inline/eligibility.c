@@ -1,4 +1,4 @@
-#include "tracer/backends/inline/obstacles.h"
+#include "tracer/backends/inline/eligibility.h"
 
 #include "tracer/backends/inline/machine.h"
 #include "tracer/os/proc.h"
@@ -14,7 +14,7 @@ bool has_seccomp_filter(pid_t tid)
     return proc_status(tid, &status) && status.seccomp_mode != 0;
 }
 
-static bool have_one_memory(pid_t one, pid_t other)
+static bool share_address_space(pid_t one, pid_t other)
 {
     return one != other && syscall(SYS_kcmp, one, other, KCMP_VM, 0, 0) == 0;
 }
@@ -38,10 +38,10 @@ bool shares_memory(pid_t pid)
 {
     pid_list all = proc_list_processes();
     bool found = false;
-    /* Asked twice, as a vfork may end in between. */
+    /* Compare twice, as a vfork may end in between. */
     ARRAY_FOREACH (other, &all)
-        found = found || (have_one_memory(pid, *other) && !waits_for_vfork(pid) &&
-                          have_one_memory(pid, *other));
+        found = found || (share_address_space(pid, *other) && !waits_for_vfork(pid) &&
+                          share_address_space(pid, *other));
     free(all.items);
     return found;
 }

@@ -1,4 +1,4 @@
-/* What in a process's state, rather than its code, rules out probes. */
+/* Checks for process state that rules out probes. The process's code is checked by code_scan.c. */
 #pragma once
 
 #include "tracer/observer.h"
@@ -10,8 +10,9 @@
 
 bool has_seccomp_filter(pid_t tid);
 
-/* With any other process but its own vfork children, which keep it from being held anyway. */
+/* Whether another process has the same address space. Its vfork children do not count, as the
+ * parent cannot be stopped for patching until they exec or exit. */
 bool shares_memory(pid_t pid);
 
-/* A process that clones untraced has threads that no hold stops. */
+/* Threads made with CLONE_UNTRACED would keep running while the code is patched. */
 bool has_untraced_thread(const struct process *process);
