@@ -11,14 +11,14 @@
 enum { TEXT_SIZE = 1000 };
 
 /* CPU 1 is offline. */
-static const struct census before = {
+static const struct proc_snapshot before = {
     .interrupts = "      CPU0   CPU2\n"
                   " 24:     5     10  PCI-MSI 1-edge  eth0-rx\n"
                   " 25:     0      0  PCI-MSI 2-edge  nvme0q1\n"
                   "LOC:     0      0  Local timer interrupts\n",
     .cpu_times = "cpu  0 0 0 0 0 0 0 0\ncpu0 9 9 9 9 9 1 1 1\ncpu2 9 9 9 9 9 1 1 1\n",
 };
-static const struct census after = {
+static const struct proc_snapshot after = {
     .ended_ns = NS_PER_S,
     .interrupts = "      CPU0   CPU2\n"
                   " 24:    95  80010  PCI-MSI 1-edge  eth0-rx\n"
@@ -78,7 +78,7 @@ static void a_realtime_task_that_has_gone_is_remembered(void **state UNUSED)
         {{7, 7, 0}, {.name = "hog", .policy = SCHED_FIFO, .realtime_priority = 50}},
         {{8, 8, 0}, {.name = "lowly", .policy = SCHED_FIFO, .realtime_priority = 5}},
     };
-    struct census with_tasks = {.realtime = {tasks, COUNT_OF(tasks), 0}}, without = {0};
+    struct proc_snapshot with_tasks = {.realtime = {tasks, COUNT_OF(tasks), 0}}, without = {0};
     struct late_wakeup wakeup = {
         .span.duration_ns = 12 * NS_PER_MS,
         .has_detail = true,

@@ -72,7 +72,8 @@ static void arguments_follow_the_abi(void **state UNUSED)
     for (size_t index = 0; index < COUNT_OF(cases); index++) {
         struct call call = {.info = syscall_by_id(cases[index].id), .abi = cases[index].abi};
         memcpy(call.arguments, cases[index].arguments, sizeof call.arguments);
-        AUTO_FREE char *text = decode_arguments(&(struct notes){0}, 0, &call, DECODE_UNFINISHED);
+        AUTO_FREE char *text =
+            decode_arguments(&(struct call_state){0}, 0, &call, DECODE_UNFINISHED);
         assert_string_equal(text, cases[index].text);
     }
 }
@@ -86,7 +87,7 @@ struct batch {
     int count, next;
 };
 
-static bool rebound(void *context, int descriptor UNUSED)
+static bool was_closed(void *context, int descriptor UNUSED)
 {
     const struct batch *batch = context;
     return memchr(batch->rebinds + batch->next, true, batch->count - batch->next);
@@ -104,8 +105,8 @@ static void replay(struct thread *thread, struct batch *batch)
                             .selected = true,
                             .end_ns = now_ns()};
         struct span span = {0};
-        targets_replay_call(thread, &call, &span, &(struct hindsight){rebound, batch});
-        if (span.target || !rebound(batch, DESCRIPTOR))
+        targets_replay_call(thread, &call, &span, &(struct close_check){was_closed, batch});
+        if (span.target || !was_closed(batch, DESCRIPTOR))
             assert_string_equal(span.target ?: "no label", batch->truth[batch->next]);
     }
 }

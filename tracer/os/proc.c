@@ -216,6 +216,17 @@ bool proc_schedstat(pid_t tid, struct proc_schedstat *schedstat)
     return proc_read_schedstat(descriptor, schedstat);
 }
 
+/* The line is "se.exec_start : 1376837.711167", in milliseconds. */
+int64_t proc_exec_start_ns(pid_t tid)
+{
+    AUTO_FREE char *text = proc_read(tid, "sched");
+    char *field = text ? strstr(text, "\nse.exec_start") : NULL;
+    if (!field || !(field = strchr(field, ':')))
+        return 0;
+    int64_t milliseconds = strtoll(field + 1, &field, 10);
+    return *field == '.' ? milliseconds * NS_PER_MS + strtoll(field + 1, NULL, 10) : 0;
+}
+
 bool proc_parse_syscall(const char *text, struct proc_syscall *call)
 {
     uint64_t numbers[1 + SYSCALL_MAX_ARGUMENTS + 2];

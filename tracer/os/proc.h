@@ -77,6 +77,9 @@ struct proc_schedstat {
 bool proc_read_schedstat(int descriptor, struct proc_schedstat *schedstat);
 bool proc_schedstat(pid_t tid, struct proc_schedstat *schedstat);
 
+/* se.exec_start: when the thread last ran, by its CPU's scheduler clock. 0 if unknown. */
+int64_t proc_exec_start_ns(pid_t tid);
+
 struct proc_syscall {
     long number;
     uint64_t arguments[SYSCALL_MAX_ARGUMENTS];

@@ -22,17 +22,17 @@ struct call pending_call(const struct reader *reader, const struct pending *pend
     return call;
 }
 
-struct look_back {
+struct close_query {
     struct reader *reader;
     const struct pending *pending;
 };
 
-static bool was_rebound(void *context, int descriptor)
+static bool was_closed_since(void *context, int descriptor)
 {
-    const struct look_back *look = context;
-    struct reader *reader = look->reader;
-    return closed_since(&reader->closes, reader->ring, descriptor, look->pending->position) ||
-           ring_drops(reader->ring) != look->pending->entry.drops;
+    const struct close_query *query = context;
+    struct reader *reader = query->reader;
+    return closed_since(&reader->closes, reader->ring, descriptor, query->pending->position) ||
+           ring_drops(reader->ring) != query->pending->entry.drops;
 }
 
 void end_pending(struct reader *reader, struct thread_calls *calls, uint64_t ticks,
@@ -49,8 +49,9 @@ void end_pending(struct reader *reader, struct thread_calls *calls, uint64_t tic
         call.result = result ? *result : 0;
         call.end_ns = MAX(ticks_to_time(&reader->shared->scale, ticks), call.start_ns);
         struct span span = span_of_unstopped_call(&call, result);
-        targets_replay_call(calls->thread, &call, &span,
-                            &(struct hindsight){was_rebound, &(struct look_back){reader, pending}});
+        targets_replay_call(
+            calls->thread, &call, &span,
+            &(struct close_check){was_closed_since, &(struct close_query){reader, pending}});
         engine_deliver_span(calls->thread, &call, &span);
     }
     struct descriptor_range closed;
@@ -165,7 +166,7 @@ void report_pending(struct reader *reader, struct thread *thread, const struct p
                                   .slept_before_ns = UNMEASURED};
     targets_replay_in_flight(
         thread, &call, &in_flight,
-        &(struct hindsight){was_rebound, &(struct look_back){reader, pending}});
+        &(struct close_check){was_closed_since, &(struct close_query){reader, pending}});
     emit(&reader->shared->context->sink, &(struct event){.kind = EVENT_IN_FLIGHT,
                                                          .process = &reader->process->identity,
                                                          .thread = &thread->identity,

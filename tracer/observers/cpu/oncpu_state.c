@@ -1,25 +1,17 @@
 #include "tracer/observers/cpu/oncpu_state.h"
 
-#include <math.h>
+#include "base/clock.h"
+
 #include <sched.h>
-#include <string.h>
 #include <unistd.h>
 
-#define SWITCH_MS 0.01
-
-/* When the scheduler last put it on a CPU or took it off; 0 if the kernel does not say. */
-static double last_scheduled_ms(pid_t tid)
-{
-    AUTO_FREE char *text = proc_read(tid, "sched");
-    const char *line = text ? strstr(text, "se.exec_start") : NULL;
-    return line ? strtod(line + strcspn(line, "0123456789"), NULL) : 0;
-}
+#define SWITCH_NS (10 * NS_PER_US)
 
 static bool was_preempted_by_us(pid_t tid)
 {
     struct proc_stat stat;
     return proc_thread_stat(tid, &stat) && stat.cpu == sched_getcpu() &&
-           fabs(last_scheduled_ms(gettid()) - last_scheduled_ms(tid)) < SWITCH_MS;
+           llabs(proc_exec_start_ns(gettid()) - proc_exec_start_ns(tid)) < SWITCH_NS;
 }
 
 void oncpu_state_update(struct oncpu_state *oncpu, pid_t tid,

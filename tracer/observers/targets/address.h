@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-/* Zeroed past its length. IPv4 addresses that are mapped into IPv6 are kept as IPv4. */
+/* Zeroed past its length. An IPv4-mapped IPv6 address is stored as IPv4. */
 struct address {
     union {
         sa_family_t family;
@@ -19,7 +19,7 @@ struct address {
 
 struct address address_from_bytes(const void *bytes, size_t length);
 
-/* The address that CALL passes, or with RETURNED has been given. AF_UNSPEC if there is none. */
+/* The address that CALL passes in or, with RETURNED, gets back. AF_UNSPEC if there is none. */
 struct address address_of_call(pid_t tid, const struct call *call, bool returned);
 
 /* "10.0.0.1:80", "[::1]:80", "unix:/run/x", "unix:@abstract", for the caller to free. NULL if it

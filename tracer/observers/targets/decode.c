@@ -13,7 +13,7 @@
 
 struct decoder {
     FILE *out;
-    const struct notes *notes;
+    const struct call_state *state;
     pid_t tid;
     const struct call *call;
     enum decoding decoding;
@@ -21,7 +21,7 @@ struct decoder {
     uint8_t shapes[SYSCALL_MAX_ARGUMENTS];
 };
 
-/* The table has one shape for an argument whose meaning hangs on another. */
+/* The table has only one shape for an argument whose meaning depends on another. */
 static void refine_futex(uint8_t *shapes, uint64_t operation)
 {
     int command = (int)operation & FUTEX_CMD_MASK;
@@ -72,22 +72,22 @@ static void refine_shapes(struct decoder *decoder)
         shapes[flags + 1] = ARG_NONE;
 }
 
-static const struct place *place_of(const struct decoder *decoder, int index)
+static const struct operand *operand_of(const struct decoder *decoder, int index)
 {
-    static const struct place nowhere;
-    const struct places *places = &decoder->notes->places;
+    static const struct operand none;
+    const struct operands *operands = &decoder->state->operands;
     if (decoder->shapes[index] == ARG_PATH && index && decoder->shapes[index - 1] == ARG_DIRECTORY)
         index--;
-    for (int place = 0; place < places->count; place++)
-        if (places->items[place].argument == index)
-            return &places->items[place];
-    return &nowhere;
+    for (int operand = 0; operand < operands->count; operand++)
+        if (operands->items[operand].argument == index)
+            return &operands->items[operand];
+    return &none;
 }
 
 static void print_descriptor(const struct decoder *decoder, int index)
 {
     int descriptor = (int)decoder->values[index];
-    const char *label = place_of(decoder, index)->opened;
+    const char *label = operand_of(decoder, index)->fd_label;
     if (descriptor == AT_FDCWD && decoder->shapes[index] == ARG_DIRECTORY)
         fputs("AT_FDCWD", decoder->out);
     else if (label && decoder->decoding == DECODE_IN_FLIGHT)
@@ -117,8 +117,8 @@ static bool print_address(const struct decoder *decoder, int index)
 
 static bool print_timeout(const struct decoder *decoder)
 {
-    const struct timeout *timeout = &decoder->notes->timeout;
-    if (!decoder->notes->has_timeout)
+    const struct timeout *timeout = &decoder->state->timeout;
+    if (!decoder->state->has_timeout)
         return false;
     if (timeout->absolute)
         fprintf(decoder->out, "until %" PRId64 ".%06" PRId64, timeout->ns / NS_PER_S,
@@ -132,11 +132,11 @@ static bool print_timeout(const struct decoder *decoder)
 static bool print_pointed_at(const struct decoder *decoder, int index)
 {
     char text[PATH_MAX];
-    if (decoder->decoding == DECODE_PAST)
+    if (decoder->decoding == DECODE_REPLAYED)
         return false;
     switch (decoder->shapes[index]) {
     case ARG_PATH:
-        return print_quoted(decoder, place_of(decoder, index)->path);
+        return print_quoted(decoder, operand_of(decoder, index)->path);
     case ARG_TEXT:
         return read_string(decoder->tid, decoder->values[index], text, sizeof text) &&
                print_quoted(decoder, text);
@@ -227,7 +227,7 @@ static bool explains_wait(const struct decoder *decoder, int index)
     case ARG_NUMBER:
         return rule != RULE_POLL && rule != RULE_READ && rule != RULE_WRITE;
     case ARG_DESCRIPTOR:
-        return rule != RULE_POLL || !decoder->notes->waited_for;
+        return rule != RULE_POLL || !decoder->state->waited_for;
     case ARG_HEX:
         return rule != RULE_FCNTL;
     case ARG_TIMEOUT_MS:
@@ -235,7 +235,7 @@ static bool explains_wait(const struct decoder *decoder, int index)
     case ARG_TIMESPEC:
     case ARG_TIMESPEC64:
     case ARG_TIMEVAL:
-        return decoder->notes->has_timeout && !decoder->notes->timeout.absolute;
+        return decoder->state->has_timeout && !decoder->state->timeout.absolute;
     case ARG_FLAGS:
     case ARG_MESSAGE_FLAGS:
     case ARG_SOCKET_FLAGS:
@@ -246,13 +246,13 @@ static bool explains_wait(const struct decoder *decoder, int index)
     }
 }
 
-char *decode_arguments(const struct notes *notes, pid_t tid, const struct call *call,
+char *decode_arguments(const struct call_state *state, pid_t tid, const struct call *call,
                        enum decoding decoding)
 {
     char *text = NULL;
     size_t size;
     struct decoder decoder = {.out = allocated(open_memstream(&text, &size)),
-                              .notes = notes,
+                              .state = state,
                               .tid = tid,
                               .call = call,
                               .decoding = decoding};
@@ -260,8 +260,8 @@ char *decode_arguments(const struct notes *notes, pid_t tid, const struct call *
     unpack_arguments(call, decoder.values);
     refine_shapes(&decoder);
     const char *separator = "";
-    if (decoding == DECODE_IN_FLIGHT && call->info->wait_rule == RULE_POLL && notes->waited_for) {
-        fputs(notes->waited_for, decoder.out);
+    if (decoding == DECODE_IN_FLIGHT && call->info->wait_rule == RULE_POLL && state->waited_for) {
+        fputs(state->waited_for, decoder.out);
         separator = "; ";
     }
     for (int index = 0; index < SYSCALL_MAX_ARGUMENTS && decoder.shapes[index]; index++) {
@@ -269,7 +269,7 @@ char *decode_arguments(const struct notes *notes, pid_t tid, const struct call *
             continue;
         fputs(separator, decoder.out);
         separator = ", ";
-        if (decoding == DECODE_PAST && !was_recorded(decoder.shapes[index], index))
+        if (decoding == DECODE_REPLAYED && !was_recorded(decoder.shapes[index], index))
             fputc('?', decoder.out);
         else
             print_argument(&decoder, index);
@@ -278,7 +278,7 @@ char *decode_arguments(const struct notes *notes, pid_t tid, const struct call *
     return allocated(text);
 }
 
-char *decode_result(const struct look *look, const struct call *call)
+char *decode_result(const struct fd_context *ctx, const struct call *call)
 {
     enum { LAST_ERRNO = 4095 };
     uint64_t mask = abi_word_size(call->abi) == sizeof(uint32_t) ? UINT32_MAX : UINT64_MAX;
@@ -288,10 +288,9 @@ char *decode_result(const struct look *look, const struct call *call)
     if (!(call->info->traits & TRAIT_RETURNS_DESCRIPTOR) || call->result < 0)
         return NULL;
     int descriptor = (int)call->result;
-    struct place place = {0};
-    place_describe(&place, look, descriptor,
-                   links_read(look->links, look->tid, descriptor, false, look->now));
-    char *text = place.opened ? format_text("%d<%s>", descriptor, place.opened) : NULL;
-    place_clear(&place);
+    struct operand operand = {0};
+    operand_describe(&operand, ctx, descriptor, false);
+    char *text = operand.fd_label ? format_text("%d<%s>", descriptor, operand.fd_label) : NULL;
+    operand_clear(&operand);
     return text;
 }

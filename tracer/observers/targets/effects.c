@@ -44,37 +44,38 @@ bool may_edit_epoll(const struct call *call)
            id == SYSCALL_dup2 || id == SYSCALL_dup3;
 }
 
-static void learn_from_accept(struct notes *notes, const struct look *look, int descriptor)
+static void learn_from_accept(struct call_state *state, const struct fd_context *ctx,
+                              int descriptor)
 {
-    const struct channel *listener = channel_find(look->channels, notes->places.items[0].inode);
+    const struct channel *listener = channel_find(ctx->channels, state->operands.items[0].inode);
     if (!listener || !listener->address)
         return;
     AUTO_FREE char *address = copy_text(listener->address);
     struct channel *client =
-        channel_made(look, descriptor, (struct socket_facts){.protocol = listener->protocol});
+        channel_add_new(ctx, descriptor, (struct socket_facts){.protocol = listener->protocol});
     if (client)
         channel_set_accepted(client, address);
 }
 
-static void learn_from_pipe(const struct look *look, const struct call *call)
+static void learn_from_pipe(const struct fd_context *ctx, const struct call *call)
 {
     int ends[2];
-    if (read_memory(look->tid, call->arguments[0], ends, sizeof ends) != sizeof ends)
+    if (read_memory(ctx->tid, call->arguments[0], ends, sizeof ends) != sizeof ends)
         return;
-    struct channel *pipe = channel_made(look, ends[0], (struct socket_facts){0});
+    struct channel *pipe = channel_add_new(ctx, ends[0], (struct socket_facts){0});
     if (pipe && pipe->kind == CHANNEL_PIPE)
         pipe->traced_writer = true;
 }
 
-static void learn_from_socket_call(const struct place *place, const struct look *look,
+static void learn_from_socket_call(const struct operand *operand, const struct fd_context *ctx,
                                    const struct call *call)
 {
-    struct channel *channel = channel_find(look->channels, place->inode);
+    struct channel *channel = channel_find(ctx->channels, operand->inode);
     if (!channel)
         return;
     bool stream_has_role = channel->kind != CHANNEL_SOCKET && channel->protocol != PROTOCOL_UDP;
-    if (call->info->id == SYSCALL_connect && place->path && (!call->result || !stream_has_role)) {
-        channel_set_outbound(channel, place->path);
+    if (call->info->id == SYSCALL_connect && operand->path && (!call->result || !stream_has_role)) {
+        channel_set_outbound(channel, operand->path);
         channel->addressed = false;
     } else if (call->result == 0 && (call->info->id != SYSCALL_bind || channel->addressed)) {
         /* Only the kernel knows the port that it picked. */
@@ -82,58 +83,59 @@ static void learn_from_socket_call(const struct place *place, const struct look 
     }
 }
 
-void learn_from_call(struct notes *notes, const struct look *look, const struct call *call,
-                     bool follow)
+void learn_from_call(struct call_state *state, const struct fd_context *ctx,
+                     const struct call *call, bool follow)
 {
     enum syscall_id id = call->info->id;
     if (id == SYSCALL_connect || id == SYSCALL_bind || id == SYSCALL_listen)
-        learn_from_socket_call(&notes->places.items[0], look, call);
+        learn_from_socket_call(&state->operands.items[0], ctx, call);
     if (call->result < 0)
         return;
     if (call->info->traits & TRAIT_RETURNS_DESCRIPTOR)
-        links_forget(look->links, (int)call->result);
+        links_forget(ctx->links, (int)call->result);
     if (call->info->wait_rule == RULE_ACCEPT)
-        learn_from_accept(notes, look, (int)call->result);
+        learn_from_accept(state, ctx, (int)call->result);
     else if (id == SYSCALL_socket)
-        channel_made(look, (int)call->result,
-                     socket_facts_of_type((int)call->arguments[0], (int)call->arguments[1]));
+        channel_add_new(ctx, (int)call->result,
+                        socket_facts_of_type((int)call->arguments[0], (int)call->arguments[1]));
     else if ((id == SYSCALL_pipe || id == SYSCALL_pipe2) && follow)
-        learn_from_pipe(look, call);
+        learn_from_pipe(ctx, call);
 }
 
-static void rename_place(struct place *place, char *name)
+static void rename_operand(struct operand *operand, char *name)
 {
-    free(place->name);
-    place->name = name;
+    free(operand->name);
+    operand->name = name;
 }
 
-/* A socket that is not connected serves if it receives before it sends. Otherwise it stands for
- * whichever peer it last sent to. */
-void learn_sender(struct notes *notes, const struct look *look, const struct call *call)
+/* An unconnected datagram socket is a server if it receives before it sends. Otherwise it is
+ * labelled with the peer that it last sent to. */
+void learn_sender(struct call_state *state, const struct fd_context *ctx, const struct call *call)
 {
-    struct place *place = &notes->places.items[0];
-    struct channel *channel = channel_find(look->channels, place->inode);
+    struct operand *operand = &state->operands.items[0];
+    struct channel *channel = channel_find(ctx->channels, operand->inode);
     if (!channel || !channel->addressed || call->result < 0)
         return;
     if (channel->kind == CHANNEL_SOCKET && channel->address) {
         channel_set_accepted(channel, channel->address);
-        rename_place(place, copy_text(channel->label));
+        rename_operand(operand, copy_text(channel->label));
     } else if (channel->kind == CHANNEL_OUTBOUND) {
-        struct address sender = address_of_call(look->tid, call, true);
+        struct address sender = address_of_call(ctx->tid, call, true);
         AUTO_FREE char *address = address_text(&sender);
         if (address)
-            rename_place(place, channel_label_for(channel, address));
-        if (address && strcmp(place->name, channel->label) != 0)
-            place->inode = 0; /* not the reply that is awaited */
+            rename_operand(operand, channel_label_for(channel, address));
+        if (address && strcmp(operand->name, channel->label) != 0)
+            operand->inode = 0; /* not the reply that is awaited */
     }
 }
 
-void learn_recipient(const struct notes *notes, const struct look *look, const struct call *call)
+void learn_recipient(const struct call_state *state, const struct fd_context *ctx,
+                     const struct call *call)
 {
-    const struct place *place = &notes->places.items[0];
-    if (call->info->wait_rule != RULE_WRITE || !place->path)
+    const struct operand *operand = &state->operands.items[0];
+    if (call->info->wait_rule != RULE_WRITE || !operand->path)
         return;
-    struct channel *channel = channel_find(look->channels, place->inode);
+    struct channel *channel = channel_find(ctx->channels, operand->inode);
     if (channel)
-        channel_set_outbound(channel, place->path);
+        channel_set_outbound(channel, operand->path);
 }

@@ -14,7 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* A reading is kept this many times as long as it took, as tracees wait while it is made. */
+/* A scan is cached for this many times its duration, since tracees wait while it runs. */
 enum { LIFETIME_FACTOR = 20 };
 
 struct open_file {
@@ -24,17 +24,17 @@ struct open_file {
 };
 
 struct holders {
-    int64_t patience_ns;
+    int64_t timeout_ns;
     ARRAY_OF(struct open_file) files;
     int64_t files_expire_ns;
     char *locks;
     int64_t locks_expire_ns;
 };
 
-struct holders *holders_new(int64_t patience_ns)
+struct holders *holders_new(int64_t timeout_ns)
 {
     struct holders *holders = NEW(struct holders);
-    holders->patience_ns = patience_ns;
+    holders->timeout_ns = timeout_ns;
     return holders;
 }
 
@@ -83,8 +83,8 @@ static void list_open_files(struct holders *holders, pid_t pid)
     if (processes.count)
         qsort_r(processes.items, processes.count, sizeof pid, compare_distance, &pid);
     ARRAY_FOREACH (process, &processes)
-        if (*process != getpid() && now_ns() < start + holders->patience_ns)
-            list_files_of(holders, *process, start + holders->patience_ns);
+        if (*process != getpid() && now_ns() < start + holders->timeout_ns)
+            list_files_of(holders, *process, start + holders->timeout_ns);
     free(processes.items);
     holders->files_expire_ns = expiry(start);
 }
@@ -107,21 +107,21 @@ static bool has_lock(pid_t pid, int descriptor)
     return info && proc_field(info, "lock");
 }
 
-/* A process that has the same file open and passes TEST. It is PREFERRED if that does, and the
- * asker's own only if no other does. */
-static pid_t find_sharer(struct holders *holders, const struct look *look, int descriptor,
+/* Finds a process that has the same file open and passes TEST: PREFERRED if possible, and the
+ * waiting process itself only as a last resort. */
+static pid_t find_sharer(struct holders *holders, const struct fd_context *ctx, int descriptor,
                          bool (*test)(pid_t pid, int descriptor), pid_t preferred)
 {
-    AUTO_FREE char *link = copy_text(links_read(look->links, look->tid, descriptor, false, 0));
+    AUTO_FREE char *link = copy_text(links_read(ctx, descriptor, false));
     mode_t mode;
     uint64_t inode, their_inode;
-    if (!link || !descriptor_stat(look->tid, descriptor, &mode, &inode))
+    if (!link || !descriptor_stat(ctx->tid, descriptor, &mode, &inode))
         return 0;
-    list_open_files(holders, look->pid);
+    list_open_files(holders, ctx->pid);
     uint64_t hash = hash_bytes(link, strlen(link), 0);
     pid_t found = 0;
     ARRAY_FOREACH (file, &holders->files) {
-        if (file->link_hash == hash && (!found || found == look->pid || file->pid == preferred) &&
+        if (file->link_hash == hash && (!found || found == ctx->pid || file->pid == preferred) &&
             descriptor_stat(file->pid, file->descriptor, &mode, &their_inode) &&
             their_inode == inode && test(file->pid, file->descriptor))
             found = file->pid;
@@ -150,7 +150,7 @@ static pid_t listed_holder(char *locks, pid_t waiter, uint64_t inode)
     return 0;
 }
 
-static pid_t find_lock_holder(struct holders *holders, const struct look *look,
+static pid_t find_lock_holder(struct holders *holders, const struct fd_context *ctx,
                               const struct call *call, int descriptor)
 {
     int64_t start = now_ns();
@@ -161,47 +161,48 @@ static pid_t find_lock_holder(struct holders *holders, const struct look *look,
     }
     mode_t mode;
     uint64_t inode;
-    if (!descriptor_stat(look->tid, descriptor, &mode, &inode))
+    if (!descriptor_stat(ctx->tid, descriptor, &mode, &inode))
         return 0;
     AUTO_FREE char *locks = copy_text(holders->locks);
-    pid_t listed = listed_holder(locks, look->pid, inode);
+    pid_t listed = listed_holder(locks, ctx->pid, inode);
     if (listed && call->info->id != SYSCALL_flock)
         return listed;
 
-    /* These locks belong to an open file, and whoever took one may have passed it on and ended. */
-    pid_t sharer = find_sharer(holders, look, descriptor, has_lock, listed);
+    /* flock and OFD locks belong to an open file description, which may outlive the locker. */
+    pid_t sharer = find_sharer(holders, ctx, descriptor, has_lock, listed);
     struct proc_stat stat;
     return sharer || !listed || !proc_process_stat(listed, &stat) ? sharer : listed;
 }
 
 /* A PI futex's word is its owner. glibc's mutex has the owner after the word and a count. */
-static pid_t find_mutex_holder(const struct look *look, const struct call *call)
+static pid_t find_mutex_holder(const struct fd_context *ctx, const struct call *call)
 {
     const struct wait_evidence evidence = {.arguments = call->arguments};
     uint32_t words[3];
     if (classify_wait(call->info, &evidence) != WAIT_BLOCKED ||
-        read_memory(look->tid, call->arguments[0], words, sizeof words) != sizeof words)
+        read_memory(ctx->tid, call->arguments[0], words, sizeof words) != sizeof words)
         return 0;
     bool is_plain = ((int)call->arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT;
     pid_t owner = (pid_t)(words[is_plain ? 2 : 0] & FUTEX_TID_MASK);
     struct proc_status status;
-    return owner && proc_status(owner, &status) && status.pid == look->pid ? owner : 0;
+    return owner && proc_status(owner, &status) && status.pid == ctx->pid ? owner : 0;
 }
 
-pid_t holders_find(struct holders *holders, const struct look *look, const struct call *call,
-                   const struct place *place)
+pid_t holders_find(struct holders *holders, const struct fd_context *ctx, const struct call *call,
+                   const struct operand *operand)
 {
     enum wait_rule rule = call->info->wait_rule;
     if (rule == RULE_FUTEX)
-        return find_mutex_holder(look, call);
+        return find_mutex_holder(ctx, call);
     if (call->info->id == SYSCALL_flock ||
         (rule == RULE_FCNTL && fcntl_operation_waits(call->arguments[1])))
-        return find_lock_holder(holders, look, call, place->descriptor);
+        return find_lock_holder(holders, ctx, call, operand->descriptor);
 
     mode_t mode;
     uint64_t inode;
     if ((rule == RULE_READ || rule == RULE_WRITE) &&
-        descriptor_stat(look->tid, place->descriptor, &mode, &inode) && S_ISFIFO(mode))
-        return find_sharer(holders, look, place->descriptor, rule == RULE_READ ? writes : reads, 0);
+        descriptor_stat(ctx->tid, operand->descriptor, &mode, &inode) && S_ISFIFO(mode))
+        return find_sharer(holders, ctx, operand->descriptor, rule == RULE_READ ? writes : reads,
+                           0);
     return 0;
 }

@@ -1,14 +1,14 @@
-/* Who keeps a call waiting: the holder of a file lock or a mutex, or a pipe's other end. */
+/* Finds who blocks a call: the holder of a file lock or a mutex, or a pipe's other end. */
 #pragma once
 
-#include "tracer/observers/targets/places.h"
+#include "tracer/observers/targets/operands.h"
 
 struct holders;
 
-/* A search of other processes' descriptors gives up after PATIENCE_NS. */
-struct holders *holders_new(int64_t patience_ns);
+/* A search of other processes' descriptors gives up after TIMEOUT_NS. */
+struct holders *holders_new(int64_t timeout_ns);
 void holders_free(struct holders *holders);
 
-/* The process, or for a mutex the thread, that CALL is waiting for; else 0. PLACE is its first. */
-pid_t holders_find(struct holders *holders, const struct look *look, const struct call *call,
-                   const struct place *place);
+/* The process, or for a mutex the thread, that CALL waits for; else 0. OPERAND is CALL's first. */
+pid_t holders_find(struct holders *holders, const struct fd_context *ctx, const struct call *call,
+                   const struct operand *operand);

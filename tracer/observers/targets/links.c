@@ -21,8 +21,8 @@ struct slot {
     char *link;
 };
 
-/* A link that is read again and again is kept open, which halves the cost. It goes on showing
- * whatever that number is open on. */
+/* A link that is read often is kept open with O_PATH, which halves the cost. It follows the
+ * descriptor number, even if that is closed and reused. */
 struct handle {
     pid_t tid; /* 0 if unused */
     int descriptor;
@@ -33,7 +33,7 @@ struct links {
     struct slot slots[SLOTS];
     struct handle handles[HANDLES];
     uint64_t changes[SLOTS]; /* by descriptor */
-    uint64_t sweeping_changes;
+    uint64_t global_changes;
 };
 
 struct links *links_new(void)
@@ -84,18 +84,20 @@ static ssize_t read_slot(struct slot *slot, struct handle *handle, char link[PAT
     return readlink(name, link, PATH_MAX);
 }
 
-const char *links_read(struct links *links, pid_t tid, int descriptor, bool trust, int64_t now)
+const char *links_read(const struct fd_context *ctx, int descriptor, bool use_cache)
 {
+    struct links *links = ctx->links;
+    pid_t tid = ctx->tid;
     unsigned hash = (unsigned)tid * 61 + (unsigned)descriptor;
     struct slot *slot = &links->slots[hash % SLOTS];
-    uint64_t version = links->changes[(unsigned)descriptor % SLOTS] + links->sweeping_changes;
+    uint64_t version = links->changes[(unsigned)descriptor % SLOTS] + links->global_changes;
     bool is_same = slot->tid == tid && slot->descriptor == descriptor;
-    if (trust && is_same && slot->link && slot->version == version &&
-        now - slot->read_ns < LINK_LIFETIME_NS)
+    if (use_cache && is_same && slot->link && slot->version == version &&
+        ctx->now - slot->read_ns < LINK_LIFETIME_NS)
         return slot->link;
 
     free(slot->link);
-    *slot = (struct slot){tid, descriptor, version, now, is_same ? slot->reads : 0, NULL};
+    *slot = (struct slot){tid, descriptor, version, ctx->now, is_same ? slot->reads : 0, NULL};
     char link[PATH_MAX];
     ssize_t length = read_slot(slot, &links->handles[hash % HANDLES], link);
     if (length > 0)
@@ -110,7 +112,7 @@ void links_forget(struct links *links, int descriptor)
 
 void links_forget_all(struct links *links)
 {
-    links->sweeping_changes++;
+    links->global_changes++;
 }
 
 uint64_t link_inode(const char *link)
@@ -126,7 +128,7 @@ bool descriptor_stat(pid_t tid, int descriptor, mode_t *mode, uint64_t *inode)
     struct statx status;
     name_link(name, tid, descriptor);
     if (statx(AT_FDCWD, name, AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &status) != 0 &&
-        /* Before Linux 4.11 the C library stands in, and takes no such flag. */
+        /* Before Linux 4.11 the C library emulates statx, and rejects that flag. */
         (errno != EINVAL || statx(AT_FDCWD, name, 0, STATX_TYPE | STATX_INO, &status) != 0))
         return false;
     *mode = status.stx_mode;

@@ -3,26 +3,22 @@
 #pragma once
 
 #include "base/clock.h"
+#include "tracer/observers/targets/fd_context.h"
 
 #include <fcntl.h>
-#include <stdbool.h>
-#include <stdint.h>
-#include <sys/types.h>
 
-/* These stand where a descriptor can. */
+/* These can be passed in place of a descriptor. */
 enum { LINK_CWD = AT_FDCWD, LINK_ROOT = AT_FDCWD - 1 };
 
 /* An untraced process can rename or delete a file at any time. */
 #define LINK_LIFETIME_NS (20 * NS_PER_MS)
 
-struct links;
-
 struct links *links_new(void);
 void links_free(struct links *links);
 
-/* NULL if it is not open. The text lasts until the next call. An earlier answer is used only with
- * TRUST, which promises that links_forget hears of every change. */
-const char *links_read(struct links *links, pid_t tid, int descriptor, bool trust, int64_t now);
+/* NULL if it is not open. The text lasts until the next call. With USE_CACHE the caller promises
+ * that links_forget is told of every change. */
+const char *links_read(const struct fd_context *ctx, int descriptor, bool use_cache);
 
 /* For all threads of all processes, so that it does not matter which of them share a table. */
 void links_forget(struct links *links, int descriptor);

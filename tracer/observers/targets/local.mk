@@ -1,22 +1,22 @@
 liblattrace_a_SOURCES += \
 	%D%/address.c %D%/address.h \
-	%D%/channels.c %D%/channels.h \
+	%D%/call_state.c %D%/call_state.h \
+	%D%/channel_cache.c %D%/channel_cache.h \
 	%D%/constants.c %D%/constants.h \
 	%D%/decode.c %D%/decode.h \
 	%D%/effects.c %D%/effects.h \
+	%D%/fd_context.h \
 	%D%/holders.c %D%/holders.h \
-	%D%/inspector.c %D%/inspector.h \
+	%D%/last_run.c %D%/last_run.h \
 	%D%/links.c %D%/links.h \
-	%D%/look.h \
 	%D%/net_tables.c %D%/net_tables.h \
-	%D%/notes.c %D%/notes.h \
 	%D%/now.c %D%/now.h \
-	%D%/places.c %D%/places.h \
+	%D%/operands.c %D%/operands.h \
+	%D%/poll_set.c %D%/poll_set.h \
 	%D%/replay.c %D%/replay.h \
-	%D%/sleep.c %D%/sleep.h \
 	%D%/sockets.c %D%/sockets.h \
-	%D%/targets.c %D%/targets.h \
-	%D%/watched.c %D%/watched.h
+	%D%/target_caches.c %D%/target_caches.h \
+	%D%/targets.c %D%/targets.h
 
 EXTRA_DIST += tests/cli/servers.sh
 FIXTURES += tests/fixtures/descriptors tests/fixtures/waits

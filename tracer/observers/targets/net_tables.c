@@ -10,15 +10,15 @@
 #include <string.h>
 #include <sys/xattr.h>
 
-#define FULL_RATION_NS (250 * NS_PER_MS)
-enum { RATION_DIVISOR = 20, MAX_NAMESPACES = 64, UNIX_ACCEPTS = 0x10000, UNIX_CONNECTED = 3 };
+#define TIME_BUDGET_NS (250 * NS_PER_MS)
+enum { BUDGET_DIVISOR = 20, MAX_NAMESPACES = 64, UNIX_ACCEPTS = 0x10000, UNIX_CONNECTED = 3 };
 
-enum file { FILE_TCP, FILE_TCP6, FILE_UDP, FILE_UDP6, FILE_UNIX, FILE_COUNT };
+enum table_id { TABLE_TCP, TABLE_TCP6, TABLE_UDP, TABLE_UDP6, TABLE_UNIX, TABLE_COUNT };
 
 static const struct {
     const char *path, *protocol_name;
     enum protocol protocol;
-} files[FILE_COUNT] = {
+} proc_tables[TABLE_COUNT] = {
     {"net/tcp", "TCP", PROTOCOL_TCP},    {"net/tcp6", "TCPv6", PROTOCOL_TCP},
     {"net/udp", "UDP", PROTOCOL_UDP},    {"net/udp6", "UDPv6", PROTOCOL_UDP},
     {"net/unix", "UNIX", PROTOCOL_UNIX},
@@ -38,33 +38,33 @@ struct row {
 
 struct net_namespace {
     uint64_t inode;
-    ARRAY_OF(struct row) rows[FILE_COUNT]; /* by inode */
+    ARRAY_OF(struct row) rows[TABLE_COUNT]; /* by inode */
     ARRAY_OF(struct address) listeners;
     bool listeners_read;
 };
 
 struct net_tables {
     Hash_table *namespaces;
-    int64_t rested_ns; /* when the ration will be full again */
+    int64_t budget_full_ns; /* when the time budget will be full again */
 };
 
-static void clear_rows(struct net_namespace *space, enum file file)
+static void clear_rows(struct net_namespace *netns, enum table_id table)
 {
-    if (file == FILE_UNIX)
-        ARRAY_FOREACH (row, &space->rows[file])
+    if (table == TABLE_UNIX)
+        ARRAY_FOREACH (row, &netns->rows[table])
             free(row->path);
-    space->rows[file].count = 0;
+    netns->rows[table].count = 0;
 }
 
 static void free_namespace(void *entry)
 {
-    struct net_namespace *space = entry;
-    for (enum file file = 0; file < FILE_COUNT; file++) {
-        clear_rows(space, file);
-        free(space->rows[file].items);
+    struct net_namespace *netns = entry;
+    for (enum table_id table = 0; table < TABLE_COUNT; table++) {
+        clear_rows(netns, table);
+        free(netns->rows[table].items);
     }
-    free(space->listeners.items);
-    free(space);
+    free(netns->listeners.items);
+    free(netns);
 }
 
 struct net_tables *net_tables_new(void)
@@ -84,14 +84,14 @@ static struct net_namespace *namespace_of(struct net_tables *tables, pid_t tid)
 {
     AUTO_FREE char *link = proc_link(tid, "ns/net");
     uint64_t inode = link ? strtoull(link + strcspn(link, "0123456789"), NULL, 10) : 0;
-    struct net_namespace *space = lookup_id(tables->namespaces, inode);
-    if (space)
-        return space;
+    struct net_namespace *netns = lookup_id(tables->namespaces, inode);
+    if (netns)
+        return netns;
     if (hash_get_n_entries(tables->namespaces) >= MAX_NAMESPACES)
         hash_clear(tables->namespaces);
-    space = NEW(struct net_namespace);
-    space->inode = inode;
-    return lookup_add(tables->namespaces, space);
+    netns = NEW(struct net_namespace);
+    netns->inode = inode;
+    return lookup_add(tables->namespaces, netns);
 }
 
 /* "0100007F:1F90": words of eight digits in the host's byte order, then the port. */
@@ -111,16 +111,16 @@ static struct sockaddr_in6 parse_endpoint(const char *field)
     return endpoint;
 }
 
-static bool parse_row(char *line, enum file file, struct row *row)
+static bool parse_row(char *line, enum table_id table, struct row *row)
 {
     enum { INET_FIELDS = 10, UNIX_FIELDS = 7 };
     char *fields[INET_FIELDS], *rest = NULL;
-    for (int index = 0; index < (file == FILE_UNIX ? UNIX_FIELDS : INET_FIELDS); index++)
+    for (int index = 0; index < (table == TABLE_UNIX ? UNIX_FIELDS : INET_FIELDS); index++)
         if (!(fields[index] = strtok_r(index ? NULL : line, " \n", &rest)))
             return false;
     if (!strchr(fields[0], ':'))
         return false;
-    if (file == FILE_UNIX) {
+    if (table == TABLE_UNIX) {
         *row = (struct row){.inode = strtoull(fields[6], NULL, 10),
                             .datagrams = strtol(fields[4], NULL, 16) == SOCK_DGRAM,
                             .listening = strtol(fields[3], NULL, 16) & UNIX_ACCEPTS,
@@ -129,7 +129,7 @@ static bool parse_row(char *line, enum file file, struct row *row)
         return true;
     }
     *row = (struct row){.inode = strtoull(fields[9], NULL, 10),
-                        .datagrams = files[file].protocol == PROTOCOL_UDP,
+                        .datagrams = proc_tables[table].protocol == PROTOCOL_UDP,
                         .listening = strtol(fields[3], NULL, 16) == TCP_LISTEN,
                         .local = parse_endpoint(fields[1]),
                         .remote = parse_endpoint(fields[2])};
@@ -143,46 +143,48 @@ static int compare_rows(const void *left, const void *right)
     return (first > second) - (first < second);
 }
 
-static bool has_ration(const struct net_tables *tables)
+static bool has_time_budget(const struct net_tables *tables)
 {
-    return tables->rested_ns - now_ns() < FULL_RATION_NS * RATION_DIVISOR;
+    return tables->budget_full_ns - now_ns() < TIME_BUDGET_NS * BUDGET_DIVISOR;
 }
 
-static void read_file(struct net_tables *tables, struct net_namespace *space, pid_t tid,
-                      enum file file, bool only_listeners)
+static void read_table(struct net_tables *tables, struct net_namespace *netns, pid_t tid,
+                       enum table_id table, bool only_listeners)
 {
     int64_t start = now_ns();
-    int descriptor = proc_open(tid, files[file].path, O_RDONLY);
+    int descriptor = proc_open(tid, proc_tables[table].path, O_RDONLY);
     FILE *stream = descriptor < 0 ? NULL : fdopen(descriptor, "r");
     if (!stream)
         return;
     /* Listeners come first, and the kernel walks only as far as it must to fill the buffer. */
     char line[512], buffer[4096];
     setvbuf(stream, buffer, _IOFBF, only_listeners ? 128 : sizeof buffer);
-    while (now_ns() - start < FULL_RATION_NS && fgets(line, sizeof line, stream)) {
+    while (now_ns() - start < TIME_BUDGET_NS && fgets(line, sizeof line, stream)) {
         struct row row;
-        if (!parse_row(line, file, &row))
+        if (!parse_row(line, table, &row))
             continue;
         if (!only_listeners)
-            ARRAY_PUSH(&space->rows[file], row);
+            ARRAY_PUSH(&netns->rows[table], row);
         else if (row.listening)
-            ARRAY_PUSH(&space->listeners, address_from_bytes(&row.local, sizeof row.local));
+            ARRAY_PUSH(&netns->listeners, address_from_bytes(&row.local, sizeof row.local));
         else
             break;
     }
     fclose(stream);
-    tables->rested_ns = MAX(tables->rested_ns, start) + (now_ns() - start) * RATION_DIVISOR;
+    tables->budget_full_ns =
+        MAX(tables->budget_full_ns, start) + (now_ns() - start) * BUDGET_DIVISOR;
 }
 
-static const struct row *find_row(const struct net_namespace *space, enum file file, uint64_t inode)
+static const struct row *find_row(const struct net_namespace *netns, enum table_id table,
+                                  uint64_t inode)
 {
-    if (!inode || !space->rows[file].count)
+    if (!inode || !netns->rows[table].count)
         return NULL;
-    return bsearch(&(struct row){.inode = inode}, space->rows[file].items, space->rows[file].count,
-                   sizeof(struct row), compare_rows);
+    return bsearch(&(struct row){.inode = inode}, netns->rows[table].items,
+                   netns->rows[table].count, sizeof(struct row), compare_rows);
 }
 
-static enum file file_of_socket(pid_t tid, int descriptor, struct socket_facts *facts)
+static enum table_id table_of_socket(pid_t tid, int descriptor, struct socket_facts *facts)
 {
     char path[48], name[32] = {0};
     snprintf(path, sizeof path, "/proc/%d/fd/%d", tid, descriptor);
@@ -190,10 +192,10 @@ static enum file file_of_socket(pid_t tid, int descriptor, struct socket_facts *
     name[strcspn(name, "-")] = '\0';
     *facts = (struct socket_facts){.protocol = strcmp(name, "NETLINK") == 0 ? PROTOCOL_NETLINK
                                                                             : PROTOCOL_OTHER};
-    enum file file = 0;
-    while (file < FILE_COUNT && strcmp(name, files[file].protocol_name) != 0)
-        file++;
-    return file;
+    enum table_id table = 0;
+    while (table < TABLE_COUNT && strcmp(name, proc_tables[table].protocol_name) != 0)
+        table++;
+    return table;
 }
 
 static struct address unix_address(const char *path)
@@ -209,29 +211,29 @@ static struct address unix_address(const char *path)
 bool net_tables_find(struct net_tables *tables, pid_t tid, int descriptor, uint64_t inode,
                      struct socket_facts *facts)
 {
-    enum file file = file_of_socket(tid, descriptor, facts);
-    if (file == FILE_COUNT)
+    enum table_id table = table_of_socket(tid, descriptor, facts);
+    if (table == TABLE_COUNT)
         return facts->protocol == PROTOCOL_NETLINK;
-    facts->protocol = files[file].protocol;
+    facts->protocol = proc_tables[table].protocol;
     facts->datagrams = facts->protocol == PROTOCOL_UDP;
 
-    struct net_namespace *space = namespace_of(tables, tid);
-    const struct row *row = find_row(space, file, inode);
-    if ((!row || !(row->connected || row->listening)) && has_ration(tables)) {
-        clear_rows(space, file);
-        read_file(tables, space, tid, file, false);
-        if (space->rows[file].count)
-            qsort(space->rows[file].items, space->rows[file].count, sizeof *row, compare_rows);
-        row = find_row(space, file, inode);
+    struct net_namespace *netns = namespace_of(tables, tid);
+    const struct row *row = find_row(netns, table, inode);
+    if ((!row || !(row->connected || row->listening)) && has_time_budget(tables)) {
+        clear_rows(netns, table);
+        read_table(tables, netns, tid, table, false);
+        if (netns->rows[table].count)
+            qsort(netns->rows[table].items, netns->rows[table].count, sizeof *row, compare_rows);
+        row = find_row(netns, table, inode);
     }
     if (!row)
         return false;
     facts->datagrams = row->datagrams;
     facts->listening = row->listening;
     facts->connected = row->connected;
-    if (file == FILE_UNIX) {
+    if (table == TABLE_UNIX) {
         /* The table has only each socket's own name, and a client's has none. */
-        const struct row *peer = row->path ? NULL : find_row(space, file, unix_socket_peer(inode));
+        const struct row *peer = row->path ? NULL : find_row(netns, table, unix_socket_peer(inode));
         facts->local = unix_address(row->path);
         facts->remote = unix_address(peer ? peer->path : NULL);
         facts->connected |= peer != NULL;
@@ -242,12 +244,12 @@ bool net_tables_find(struct net_tables *tables, pid_t tid, int descriptor, uint6
     return true;
 }
 
-static bool match_listener(const struct net_namespace *space, const struct address *local,
+static bool match_listener(const struct net_namespace *netns, const struct address *local,
                            struct address *listener)
 {
-    for (size_t index = 0; index < space->listeners.count; index++) {
-        if (address_covers(&space->listeners.items[index], local)) {
-            *listener = space->listeners.items[index];
+    ARRAY_FOREACH (candidate, &netns->listeners) {
+        if (address_covers(candidate, local)) {
+            *listener = *candidate;
             return true;
         }
     }
@@ -257,14 +259,14 @@ static bool match_listener(const struct net_namespace *space, const struct addre
 bool net_tables_find_listener(struct net_tables *tables, pid_t tid, const struct address *local,
                               bool refresh, struct address *listener)
 {
-    struct net_namespace *space = namespace_of(tables, tid);
-    if (match_listener(space, local, listener))
+    struct net_namespace *netns = namespace_of(tables, tid);
+    if (match_listener(netns, local, listener))
         return true;
-    if (space->listeners_read && !(refresh && has_ration(tables)))
+    if (netns->listeners_read && !(refresh && has_time_budget(tables)))
         return false;
-    space->listeners.count = 0;
-    space->listeners_read = true;
-    read_file(tables, space, tid, FILE_TCP, true);
-    read_file(tables, space, tid, FILE_TCP6, true);
-    return match_listener(space, local, listener);
+    netns->listeners.count = 0;
+    netns->listeners_read = true;
+    read_table(tables, netns, tid, TABLE_TCP, true);
+    read_table(tables, netns, tid, TABLE_TCP6, true);
+    return match_listener(netns, local, listener);
 }

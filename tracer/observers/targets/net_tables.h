@@ -1,6 +1,6 @@
 /* The sockets of a network namespace, from /proc/PID/net. The kernel walks its whole hash table for
- * each reading, which takes milliseconds on any host and far longer on a busy one. So readings are
- * kept, and rationed to a small share of the time; past that, the answer is "not found". */
+ * each read, which takes milliseconds on any host and far longer on a busy one. So the results are
+ * cached, and reads may take only a small share of the time; past that, nothing is found. */
 #pragma once
 
 #include "tracer/observers/targets/sockets.h"

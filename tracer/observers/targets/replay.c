@@ -13,191 +13,193 @@
 enum { MAX_DESCRIPTOR = 1 << 20 };
 
 /* What a descriptor has been open on since it was last closed. */
-struct sighting {
-    struct place place;
-    int64_t renew_ns;
+struct fd_cache_entry {
+    struct operand operand;
+    int64_t expires_ns;
 };
 
-static void forget_sighting(struct sighting **slot)
+static void free_cache_entry(struct fd_cache_entry **slot)
 {
     if (*slot)
-        place_clear(&(*slot)->place);
+        operand_clear(&(*slot)->operand);
     free(*slot);
     *slot = NULL;
 }
 
-void forget_sightings(struct process_targets *process, unsigned first, unsigned last)
+void fd_cache_forget(struct process_targets *process, unsigned first, unsigned last)
 {
-    for (size_t index = first; index <= last && index < process->sightings.count; index++)
-        forget_sighting(&process->sightings.items[index]);
+    for (size_t index = first; index <= last && index < process->fd_cache.count; index++)
+        free_cache_entry(&process->fd_cache.items[index]);
 }
 
-static struct sighting **slot_of(struct process_targets *process, unsigned descriptor)
+static struct fd_cache_entry **slot_of(struct process_targets *process, unsigned descriptor)
 {
     if (descriptor >= MAX_DESCRIPTOR)
         return NULL;
-    while (process->sightings.count <= descriptor)
-        ARRAY_PUSH(&process->sightings, NULL);
-    return &process->sightings.items[descriptor];
+    while (process->fd_cache.count <= descriptor)
+        ARRAY_PUSH(&process->fd_cache, NULL);
+    return &process->fd_cache.items[descriptor];
 }
 
 void targets_forget_descriptors(struct thread *thread, unsigned first, unsigned last)
 {
     struct process_targets *process = of_process(thread->process);
-    struct thread_notes *notes = &of_thread(thread)->notes;
-    const struct sighting *closed =
-        first < process->sightings.count ? process->sightings.items[first] : NULL;
-    if (closed && closed->place.inode == notes->request_inode)
-        notes->request_inode = 0;
-    forget_sightings(process, first, last);
+    struct thread_history *history = &of_thread(thread)->history;
+    const struct fd_cache_entry *closed =
+        first < process->fd_cache.count ? process->fd_cache.items[first] : NULL;
+    if (closed && closed->operand.inode == history->request_inode)
+        history->request_inode = 0;
+    fd_cache_forget(process, first, last);
 }
 
-static void set_sighting(struct sighting **slot, struct place place, int64_t renew_ns)
+static void set_cache_entry(struct fd_cache_entry **slot, struct operand operand,
+                            int64_t expires_ns)
 {
-    forget_sighting(slot);
-    *slot = NEW(struct sighting);
-    **slot = (struct sighting){place, renew_ns};
+    free_cache_entry(slot);
+    *slot = NEW(struct fd_cache_entry);
+    **slot = (struct fd_cache_entry){operand, expires_ns};
 }
 
-/* What /proc shows now was there during the call too, unless it has been closed since. */
-static void sight(struct sighting **slot, const struct look *look, int descriptor,
-                  const struct hindsight *hindsight)
+/* Caches what /proc shows now. That held during the call too, unless it was closed since. */
+static void fill_cache_entry(struct fd_cache_entry **slot, const struct fd_context *ctx,
+                             int descriptor, const struct close_check *close_check)
 {
-    if (hindsight->rebound(hindsight->context, descriptor))
+    if (close_check->was_closed(close_check->context, descriptor))
         return;
-    struct place place = {0};
-    place_describe(&place, look, descriptor,
-                   links_read(look->links, look->tid, descriptor, false, look->now));
-    if (!place.opened || hindsight->rebound(hindsight->context, descriptor)) {
-        /* The look-up itself may have met the descriptor's next socket. */
-        channel_forget(look->channels, place.inode);
-        place_clear(&place);
+    struct operand operand = {0};
+    operand_describe(&operand, ctx, descriptor, false);
+    if (!operand.fd_label || close_check->was_closed(close_check->context, descriptor)) {
+        /* The look-up may have described a newer socket with the same number. */
+        channel_forget(ctx->channels, operand.inode);
+        operand_clear(&operand);
         return;
     }
-    const struct channel *channel = channel_find(look->channels, place.inode);
-    set_sighting(slot, place, channel ? channel->recheck_ns : now_ns() + LINK_LIFETIME_NS);
+    const struct channel *channel = channel_find(ctx->channels, operand.inode);
+    set_cache_entry(slot, operand, channel ? channel->recheck_ns : now_ns() + LINK_LIFETIME_NS);
 }
 
 /* The connection may be gone by now, but its listener says all that is needed. */
-static void note_accepted(struct process_targets *process, const struct look *look,
-                          const struct place *listening, int descriptor)
+static void note_accepted(struct process_targets *process, const struct fd_context *ctx,
+                          const struct operand *listening, int descriptor)
 {
-    const struct channel *listener = channel_find(look->channels, listening->inode);
-    struct sighting **slot = slot_of(process, descriptor);
+    const struct channel *listener = channel_find(ctx->channels, listening->inode);
+    struct fd_cache_entry **slot = slot_of(process, descriptor);
     if (!slot || !listener || !listener->address)
         return;
     AUTO_FREE char *address = copy_text(listener->address);
-    struct channel *client = channel_invent(look->channels);
+    struct channel *client = channel_add_synthetic(ctx->channels);
     channel_set_accepted(client, address);
-    set_sighting(slot,
-                 (struct place){.descriptor = descriptor,
-                                .kind = client->kind,
-                                .inode = client->inode,
-                                .opened = copy_text(client->label)},
-                 NEVER);
+    set_cache_entry(slot,
+                    (struct operand){.descriptor = descriptor,
+                                     .kind = client->kind,
+                                     .inode = client->inode,
+                                     .fd_label = copy_text(client->label)},
+                    NEVER);
 }
 
-/* A socket that had no peer when it was sighted may have been looked up since. */
-static void catch_up(struct place *place, const struct look *look)
+/* A socket that had no peer when it was cached may have been looked up since. */
+static void refresh_socket_label(struct operand *operand, const struct fd_context *ctx)
 {
     const struct channel *channel =
-        place->kind == CHANNEL_SOCKET ? channel_find(look->channels, place->inode) : NULL;
+        operand->kind == CHANNEL_SOCKET ? channel_find(ctx->channels, operand->inode) : NULL;
     if (!channel || channel->kind == CHANNEL_SOCKET)
         return;
-    free(place->opened);
-    place->opened = copy_text(channel->label);
-    place->kind = channel->kind;
+    free(operand->fd_label);
+    operand->fd_label = copy_text(channel->label);
+    operand->kind = channel->kind;
 }
 
-static void find_place(struct places *places, struct process_targets *process,
-                       const struct look *look, const struct call *call,
-                       const struct hindsight *hindsight)
+static void find_operand(struct operands *operands, struct process_targets *process,
+                         const struct fd_context *ctx, const struct call *call,
+                         const struct close_check *close_check)
 {
     int descriptor = (int)call->arguments[0];
     if (call->info->arguments[0] != ARG_DESCRIPTOR || call->info->id == SYSCALL_close ||
         call->result == -EBADF || process->changes_unseen)
         return;
-    struct sighting **slot = slot_of(process, descriptor);
+    struct fd_cache_entry **slot = slot_of(process, descriptor);
     if (!slot)
         return;
     if (call->info->id == SYSCALL_connect || call->info->id == SYSCALL_listen) {
         if (*slot)
-            channel_forget(look->channels, (*slot)->place.inode);
-        forget_sighting(slot);
+            channel_forget(ctx->channels, (*slot)->operand.inode);
+        free_cache_entry(slot);
     }
-    if (!*slot || call->end_ns > (*slot)->renew_ns)
-        sight(slot, look, descriptor, hindsight);
+    if (!*slot || call->end_ns > (*slot)->expires_ns)
+        fill_cache_entry(slot, ctx, descriptor, close_check);
     if (!*slot)
         return;
-    catch_up(&(*slot)->place, look);
-    places->items[places->count++] = (*slot)->place;
+    refresh_socket_label(&(*slot)->operand, ctx);
+    operands->items[operands->count++] = (*slot)->operand;
 }
 
-static struct look look_back(const struct thread *thread, int64_t now)
+static struct fd_context replay_context(const struct thread *thread, int64_t now)
 {
-    struct look look = look_at_thread(thread, now);
-    look.sees_changes = look.may_borrow = false;
-    return look;
+    struct fd_context ctx = fd_context_of(thread, now);
+    ctx.sees_changes = ctx.may_borrow = false;
+    return ctx;
 }
 
 void targets_replay_call(struct thread *thread, const struct call *call, struct span *span,
-                         const struct hindsight *hindsight)
+                         const struct close_check *close_check)
 {
     struct process_targets *process = of_process(thread->process);
     struct thread_targets *own = of_thread(thread);
-    struct look look = look_back(thread, call->end_ns);
-    look.is_replay = true;
-    /* Its place belongs to a sighting. */
-    struct notes notes = {.thread = &own->notes};
-    own->mark = (struct sleep_mark){0};
+    struct fd_context ctx = replay_context(thread, call->end_ns);
+    ctx.is_replay = true;
+    /* Its operand belongs to the descriptor cache, and is not freed here. */
+    struct call_state state = {.history = &own->history};
+    own->last_run = (struct last_run){0};
     process->changes_unseen |= call->info->wait_rule == RULE_RING;
-    find_place(&notes.places, process, &look, call, hindsight);
+    find_operand(&state.operands, process, &ctx, call, close_check);
 
-    /* A poll's own set was in memory that has moved on. An epoll set is still there, but may have
-     * changed: good enough for a class, and not for a label. */
-    if (call->info->wait_rule != RULE_POLL || notes.places.count)
-        notes_gather(&notes, &look, call, span->duration_ns, 0);
-    free(notes.waited_for);
-    notes.waited_for = NULL;
+    /* A poll's set was in memory that may have been reused. An epoll set still exists but may have
+     * changed, which is good enough for a class and not for a label. */
+    if (call->info->wait_rule != RULE_POLL || state.operands.count)
+        call_state_gather(&state, &ctx, call, span->duration_ns, 0);
+    free(state.waited_for);
+    state.waited_for = NULL;
     if (!span->unfinished) {
-        notes_begin_turn(&notes, &look, call);
-        notes_end_turn(&notes, &look, call);
-        notes_follow_job(&notes, call);
+        note_io_entry(&state, &ctx, call);
+        note_io_exit(&state, &ctx, call);
+        update_job_state(&state, call);
     }
     if (call->selected)
-        label_span(thread, &notes, call, span);
-    if (call->selected && wants_line(thread->process, span))
-        span->arguments = notes.arguments = decode_arguments(&notes, look.tid, call, DECODE_PAST);
+        label_span(thread, &state, call, span);
+    if (call->selected && is_logged(thread->process, span))
+        span->arguments = state.arguments =
+            decode_arguments(&state, ctx.tid, call, DECODE_REPLAYED);
     if (call->info->wait_rule == RULE_ACCEPT && call->result >= 0 && !span->unfinished)
-        note_accepted(process, &look, &notes.places.items[0], (int)call->result);
-    if (notes.arguments || notes.waited_for) {
-        struct notes *text = keep_notes(thread, notes_new(&own->notes));
-        text->arguments = notes.arguments;
-        text->waited_for = notes.waited_for;
+        note_accepted(process, &ctx, &state.operands.items[0], (int)call->result);
+    if (state.arguments || state.waited_for) {
+        struct call_state *text = keep_state(thread, call_state_new(&own->history));
+        text->arguments = state.arguments;
+        text->waited_for = state.waited_for;
     }
 }
 
 void targets_replay_in_flight(struct thread *thread, const struct call *call,
-                              struct in_flight *in_flight, const struct hindsight *hindsight)
+                              struct in_flight *in_flight, const struct close_check *close_check)
 {
-    struct inspector *inspector = &of_process(thread->process)->targets->inspector;
+    struct target_caches *caches = &of_process(thread->process)->targets->caches;
     struct thread_targets *own = of_thread(thread);
-    struct look look = look_back(thread, now_ns());
+    struct fd_context ctx = replay_context(thread, now_ns());
     struct call whole = *call;
     struct proc_syscall asleep;
-    bool is_there = proc_syscall(look.tid, &asleep) && asleep.arguments[0] == call->arguments[0] &&
-                    proc_identify_call(look.tid, call->abi, &asleep) == call->info;
-    if (is_there)
+    bool still_in_call = proc_syscall(ctx.tid, &asleep) &&
+                         asleep.arguments[0] == call->arguments[0] &&
+                         proc_identify_call(ctx.tid, call->abi, &asleep) == call->info;
+    if (still_in_call)
         memcpy(whole.arguments, asleep.arguments, sizeof whole.arguments);
     if (call->began_untraced)
-        in_flight->slept_before_ns = slept_until(inspector->clocks, own->mark, call->start_ns);
+        in_flight->slept_before_ns = slept_until(own->last_run, call->start_ns);
 
-    struct notes *notes = keep_notes(thread, notes_new(&own->notes));
-    if (is_there)
-        notes_capture(notes, &look, &whole);
-    if (is_there && (call->info->arguments[0] != ARG_DESCRIPTOR ||
-                     !hindsight->rebound(hindsight->context, (int)call->arguments[0])))
-        inspect_in_flight(inspector, notes, &look, &whole, thread->identity.name, in_flight);
+    struct call_state *state = keep_state(thread, call_state_new(&own->history));
+    if (still_in_call)
+        call_state_capture(state, &ctx, &whole);
+    if (still_in_call && (call->info->arguments[0] != ARG_DESCRIPTOR ||
+                          !close_check->was_closed(close_check->context, (int)call->arguments[0])))
+        describe_in_flight(caches, state, &ctx, &whole, thread->identity.name, in_flight);
     else
         in_flight->wait_class = classify_wait(
             call->info, &(struct wait_evidence){.arguments = call->arguments, .unfinished = true});

@@ -27,11 +27,10 @@ static int socket_option(int socket, int option)
     return value;
 }
 
-bool borrow_socket(const struct look *look, int descriptor, uint64_t inode,
-                   struct socket_facts *facts)
+bool query_socket(const struct fd_context *ctx, int descriptor, uint64_t inode,
+                  struct socket_facts *facts)
 {
-    AUTO_CLOSE int copy =
-        look->may_borrow ? borrow_descriptor(look->pid, look->tid, descriptor) : -1;
+    AUTO_CLOSE int copy = ctx->may_borrow ? borrow_descriptor(ctx->pid, ctx->tid, descriptor) : -1;
     struct stat status;
     if (copy < 0 || fstat(copy, &status) != 0 || status.st_ino != inode)
         return false;

@@ -14,7 +14,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define SEARCH_PATIENCE_NS (50 * NS_PER_MS)
+#define SEARCH_TIMEOUT_NS (50 * NS_PER_MS)
 
 static bool selects_rule(const struct selection *calls, enum wait_rule rule)
 {
@@ -31,15 +31,16 @@ static void *open_targets(const struct trace_context *context, char **error UNUS
         return NULL;
     struct targets *targets = NEW(struct targets);
     targets->context = context;
-    targets->inspector = inspector_new(context->options->follow, SEARCH_PATIENCE_NS);
-    targets->selects_both_ways = selects_rule(calls, RULE_READ) && selects_rule(calls, RULE_WRITE);
+    targets->caches = target_caches_new(context->options->follow, SEARCH_TIMEOUT_NS);
+    targets->selects_reads_and_writes =
+        selects_rule(calls, RULE_READ) && selects_rule(calls, RULE_WRITE);
     return targets;
 }
 
 static void close_targets(void *self)
 {
     struct targets *targets = self;
-    inspector_free(&targets->inspector);
+    target_caches_free(&targets->caches);
     free(targets);
 }
 
@@ -68,16 +69,16 @@ static void process_started(void *self, struct process *process, const struct or
         own->changes_unseen = shares_with_relative(&process->identity);
         own->may_share = !share_descriptors(process->identity.pid, process->identity.pid);
     }
-    inspector_add_process(&targets->inspector, process->identity.pid);
+    target_caches_add_process(&targets->caches, process->identity.pid);
 }
 
 static void process_ended(void *self, struct process *process)
 {
     struct targets *targets = self;
     struct process_targets *own = of_process(process);
-    inspector_remove_process(&targets->inspector, process->identity.pid);
-    forget_sightings(own, 0, UINT_MAX);
-    free(own->sightings.items);
+    target_caches_remove_process(&targets->caches, process->identity.pid);
+    fd_cache_forget(own, 0, UINT_MAX);
+    free(own->fd_cache.items);
     free(own);
 }
 
@@ -85,17 +86,17 @@ static void thread_started(void *self UNUSED, struct thread *thread, const struc
 {
     struct thread_targets *own = thread->observed[OBSERVER_TARGETS] = NEW(struct thread_targets);
     if (origin->kind == ORIGIN_ATTACHED)
-        own->mark = read_sleep_mark(thread->identity.tid);
+        own->last_run = read_last_run(thread->identity.tid);
     /* A server may read a request and then fork to answer it. */
     if (origin->creator && origin->creator->process != thread->process &&
         of_thread(origin->creator))
-        own->notes.request_inode = of_thread(origin->creator)->notes.request_inode;
+        own->history.request_inode = of_thread(origin->creator)->history.request_inode;
 }
 
 static void thread_ended(void *self UNUSED, struct thread *thread)
 {
-    notes_free(of_thread(thread)->delivered);
-    free(of_thread(thread)->notes.epoll.watches.items);
+    call_state_free(of_thread(thread)->delivered);
+    free(of_thread(thread)->history.epoll.fds.items);
     free(of_thread(thread));
 }
 
@@ -103,33 +104,33 @@ static void image_replaced(void *self, struct thread *thread)
 {
     struct targets *targets = self;
     struct process_targets *own = of_process(thread->process);
-    links_forget_all(targets->inspector.links);
-    targets->inspector.epoll_edits++;
-    forget_sightings(own, 0, UINT_MAX);
+    links_forget_all(targets->caches.links);
+    targets->caches.epoll_edits++;
+    fd_cache_forget(own, 0, UINT_MAX);
 }
 
-struct look look_at_thread(const struct thread *thread, int64_t now)
+struct fd_context fd_context_of(const struct thread *thread, int64_t now)
 {
     const struct process *process = thread->process;
     const struct process_targets *own = of_process(process);
-    struct look look =
-        inspector_look(&own->targets->inspector, process->identity.pid, thread->identity.tid, now);
-    look.sees_changes = process->sees_every_call && !own->changes_unseen && !own->may_share;
-    look.turns_seen_since = process->sees_every_call || own->targets->selects_both_ways
-                                ? process->unbroken_since_ns
-                                : NEVER;
-    look.may_borrow = true;
-    look.alone = process->thread_count == 1 && !own->changes_unseen;
-    return look;
+    struct fd_context ctx =
+        fd_context_new(&own->targets->caches, process->identity.pid, thread->identity.tid, now);
+    ctx.sees_changes = process->sees_every_call && !own->changes_unseen && !own->may_share;
+    ctx.io_seen_since = process->sees_every_call || own->targets->selects_reads_and_writes
+                            ? process->unbroken_since_ns
+                            : NEVER;
+    ctx.may_borrow = true;
+    ctx.single_threaded = process->thread_count == 1 && !own->changes_unseen;
+    return ctx;
 }
 
-bool wants_line(const struct process *process, const struct span *span)
+bool is_logged(const struct process *process, const struct span *span)
 {
     const struct trace_options *options = of_process(process)->targets->context->options;
     return options->log_calls && span->duration_ns >= options->slow_ns;
 }
 
-static bool hides_changes(const struct thread *thread, const struct call *call)
+static bool allows_unseen_changes(const struct thread *thread, const struct call *call)
 {
     uint64_t flags = call->arguments[0];
     if (call->info->id == SYSCALL_clone3 &&
@@ -141,92 +142,92 @@ static bool hides_changes(const struct thread *thread, const struct call *call)
 }
 
 /* Whether a call that is not reported still says something about a socket. */
-static bool is_instructive(const struct syscall_info *call)
+static bool affects_channels(const struct syscall_info *call)
 {
     return (call->sets & SET_NET) || call->wait_rule == RULE_READ ||
            call->wait_rule == RULE_WRITE || call->id == SYSCALL_close;
 }
 
-/* A call that began before the trace may never have been seen to enter. */
-static struct notes *notes_of(struct thread *thread, const struct call *call)
+/* Creates the state on first use, as a call that began before the trace may have no entry stop. */
+static struct call_state *state_of(struct thread *thread, const struct call *call)
 {
     uint64_t *slot = &((struct call *)call)->observed[OBSERVER_TARGETS];
     if (!*slot) {
-        struct notes *notes = notes_new(&of_thread(thread)->notes);
-        struct look look = look_at_thread(thread, now_ns());
-        if (call->selected || is_instructive(call->info))
-            notes_capture(notes, &look, call);
-        *slot = (uintptr_t)notes;
+        struct call_state *state = call_state_new(&of_thread(thread)->history);
+        struct fd_context ctx = fd_context_of(thread, now_ns());
+        if (call->selected || affects_channels(call->info))
+            call_state_capture(state, &ctx, call);
+        *slot = (uintptr_t)state;
     }
-    return (struct notes *)(uintptr_t)*slot;
+    return (struct call_state *)(uintptr_t)*slot;
 }
 
-struct notes *keep_notes(struct thread *thread, struct notes *notes)
+struct call_state *keep_state(struct thread *thread, struct call_state *state)
 {
-    notes_free(of_thread(thread)->delivered);
-    return of_thread(thread)->delivered = notes;
+    call_state_free(of_thread(thread)->delivered);
+    return of_thread(thread)->delivered = state;
 }
 
 static void call_entered(void *self, struct thread *thread, const struct call *call)
 {
     struct targets *targets = self;
-    of_process(thread->process)->changes_unseen |= hides_changes(thread, call);
-    struct notes *notes = notes_of(thread, call);
-    if (notes->places.items[0].inode || notes->places.items[1].inode) {
-        struct look look = look_at_thread(thread, now_ns());
-        learn_recipient(notes, &look, call);
-        notes_begin_turn(notes, &look, call);
+    of_process(thread->process)->changes_unseen |= allows_unseen_changes(thread, call);
+    struct call_state *state = state_of(thread, call);
+    if (state->operands.items[0].inode || state->operands.items[1].inode) {
+        struct fd_context ctx = fd_context_of(thread, now_ns());
+        learn_recipient(state, &ctx, call);
+        note_io_entry(state, &ctx, call);
     }
     if (call->selected && targets->context->options->log_calls)
-        notes->has_timeout = call_timeout(thread->identity.tid, call, &notes->timeout);
-    forget_changed_links(targets->inspector.links, call);
+        state->has_timeout = call_timeout(thread->identity.tid, call, &state->timeout);
+    forget_changed_links(targets->caches.links, call);
 }
 
-static void settle(struct targets *targets, struct thread *thread, const struct call *call,
-                   const struct span *span)
+static void process_exit_once(struct targets *targets, struct thread *thread,
+                              const struct call *call, const struct span *span)
 {
-    struct notes *notes = notes_of(thread, call);
-    struct inspector *inspector = &targets->inspector;
-    if (notes->settled)
+    struct call_state *state = state_of(thread, call);
+    struct target_caches *caches = &targets->caches;
+    if (state->exit_processed)
         return;
-    notes->settled = true;
-    struct look look = look_at_thread(thread, now_ns());
-    forget_changed_links(look.links, call);
-    inspector->epoll_edits += may_edit_epoll(call);
+    state->exit_processed = true;
+    struct fd_context ctx = fd_context_of(thread, now_ns());
+    forget_changed_links(ctx.links, call);
+    caches->epoll_edits += may_edit_epoll(call);
     if (call->selected)
-        notes_gather(notes, &look, call, span->duration_ns, inspector->epoll_edits);
+        call_state_gather(state, &ctx, call, span->duration_ns, caches->epoll_edits);
     if (span->unfinished)
         return;
-    learn_from_call(notes, &look, call, inspector->follow);
-    notes_end_turn(notes, &look, call);
-    notes_follow_job(notes, call);
+    learn_from_call(state, &ctx, call, caches->follow);
+    note_io_exit(state, &ctx, call);
+    update_job_state(state, call);
 }
 
-static const char *decode(struct notes *notes, const struct thread *thread, const struct call *call,
-                          enum decoding decoding)
+static const char *decode(struct call_state *state, const struct thread *thread,
+                          const struct call *call, enum decoding decoding)
 {
-    free(notes->arguments);
-    return notes->arguments = decode_arguments(notes, thread->identity.tid, call, decoding);
+    free(state->arguments);
+    return state->arguments = decode_arguments(state, thread->identity.tid, call, decoding);
 }
 
 static void call_returned(void *self, struct thread *thread, const struct call *call,
                           struct span *span)
 {
-    struct notes *notes = notes_of(thread, call);
-    bool has_line = call->selected && wants_line(thread->process, span);
-    if (call->info->wait_rule == RULE_READ && notes->places.items[0].inode) {
-        struct look look = look_at_thread(thread, now_ns());
-        learn_sender(notes, &look, call);
+    struct call_state *state = state_of(thread, call);
+    bool logged = call->selected && is_logged(thread->process, span);
+    if (call->info->wait_rule == RULE_READ && state->operands.items[0].inode) {
+        struct fd_context ctx = fd_context_of(thread, now_ns());
+        learn_sender(state, &ctx, call);
     }
-    /* A thread that stops at every call can close nothing before call_finished has run. But it
-     * can overwrite the numbers that pipe gave it. */
-    if (has_line || !thread->process->sees_every_call || call->info->id == SYSCALL_pipe ||
+    /* A thread that stops at every call cannot close anything before call_finished, so the work can
+     * wait until then. But it can overwrite the array that pipe filled in. */
+    if (logged || !thread->process->sees_every_call || call->info->id == SYSCALL_pipe ||
         call->info->id == SYSCALL_pipe2)
-        settle(self, thread, call, span);
-    if (has_line) {
-        struct look look = look_at_thread(thread, now_ns());
-        span->arguments = decode(notes, thread, call, DECODE_RETURNED);
-        span->result_text = notes->result_text = decode_result(&look, call);
+        process_exit_once(self, thread, call, span);
+    if (logged) {
+        struct fd_context ctx = fd_context_of(thread, now_ns());
+        span->arguments = decode(state, thread, call, DECODE_RETURNED);
+        span->result_text = state->result_text = decode_result(&ctx, call);
     }
 }
 
@@ -248,30 +249,30 @@ static void report_reply(const struct thread *thread, const struct span *read, i
                          .span = &reply});
 }
 
-void label_span(struct thread *thread, struct notes *notes, const struct call *call,
+void label_span(struct thread *thread, struct call_state *state, const struct call *call,
                 struct span *span)
 {
-    notes->evidence.error = span->error;
-    notes->evidence.unfinished = span->unfinished;
+    state->evidence.error = span->error;
+    state->evidence.unfinished = span->unfinished;
     if (call->info->wait_rule == RULE_CHILD)
-        notes->evidence.other_end_traced = of_process(thread->process)->targets->inspector.follow;
-    span->wait_class = notes_judge(notes, call, thread->identity.name, &span->target);
-    span->second_target = places_second_target(&notes->places);
-    if (notes->request_ns > 0 && notes->request_ns <= call->end_ns)
-        report_reply(thread, span, notes->request_ns, call->end_ns);
+        state->evidence.other_end_traced = of_process(thread->process)->targets->caches.follow;
+    span->wait_class = call_state_classify(state, call, thread->identity.name, &span->target);
+    span->second_target = operands_second_target(&state->operands);
+    if (state->request_ns > 0 && state->request_ns <= call->end_ns)
+        report_reply(thread, span, state->request_ns, call->end_ns);
 }
 
 static void call_finished(void *self, struct thread *thread, const struct call *call,
                           struct span *span)
 {
-    struct notes *notes = keep_notes(thread, notes_of(thread, call));
-    of_thread(thread)->mark = (struct sleep_mark){0};
-    settle(self, thread, call, span);
+    struct call_state *state = keep_state(thread, state_of(thread, call));
+    of_thread(thread)->last_run = (struct last_run){0};
+    process_exit_once(self, thread, call, span);
     if (!call->selected)
         return;
-    label_span(thread, notes, call, span);
-    if (span->unfinished && wants_line(thread->process, span))
-        span->arguments = decode(notes, thread, call, DECODE_UNFINISHED);
+    label_span(thread, state, call, span);
+    if (span->unfinished && is_logged(thread->process, span))
+        span->arguments = decode(state, thread, call, DECODE_UNFINISHED);
 }
 
 static void call_in_flight(void *self, struct thread *thread, const struct call *call,
@@ -279,12 +280,11 @@ static void call_in_flight(void *self, struct thread *thread, const struct call 
 {
     struct targets *targets = self;
     struct thread_targets *own = of_thread(thread);
-    struct look look = look_at_thread(thread, now_ns());
+    struct fd_context ctx = fd_context_of(thread, now_ns());
     if (call->began_untraced)
-        in_flight->slept_before_ns =
-            slept_until(targets->inspector.clocks, own->mark, call->start_ns);
-    inspect_in_flight(&targets->inspector, notes_of(thread, call), &look, call,
-                      thread->identity.name, in_flight);
+        in_flight->slept_before_ns = slept_until(own->last_run, call->start_ns);
+    describe_in_flight(&targets->caches, state_of(thread, call), &ctx, call, thread->identity.name,
+                       in_flight);
 }
 
 const struct observer targets_observer = {

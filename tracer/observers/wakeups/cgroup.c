@@ -31,7 +31,7 @@ char *cpu_cgroup_of(pid_t pid)
     return unified ? format_text(CGROUP_ROOT "%s", unified) : NULL;
 }
 
-static int64_t figure(const char *text, const char *label)
+static int64_t stat_value(const char *text, const char *label)
 {
     const char *line = text ? strstr(text, label) : NULL;
     return line ? strtoll(line + strlen(label), NULL, 10) : 0;
@@ -48,7 +48,8 @@ int64_t cgroup_throttled_ns(const char *directory)
     for (; strlen(group) >= strlen(CGROUP_ROOT); *strrchr(group, '/') = '\0') {
         AUTO_FREE char *path = format_text("%s/cpu.stat", group);
         AUTO_FREE char *text = read_whole_file(path);
-        total += figure(text, "throttled_time ") + figure(text, "throttled_usec ") * NS_PER_US;
+        total +=
+            stat_value(text, "throttled_time ") + stat_value(text, "throttled_usec ") * NS_PER_US;
     }
     return total;
 }

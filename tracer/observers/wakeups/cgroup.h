@@ -4,8 +4,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-/* The directory of the group that rations PID's CPU time, for the caller to free; or NULL. */
+/* The directory of PID's cgroup for the cpu controller, for the caller to free; or NULL. */
 char *cpu_cgroup_of(pid_t pid);
 
-/* How long that group and those above it have been held back for exceeding their quotas. */
+/* How long that cgroup and its ancestors have been throttled in total. */
 int64_t cgroup_throttled_ns(const char *directory);

@@ -66,7 +66,7 @@ int64_t polling_slack(int64_t timeout_ns)
     return MIN(timeout_ns / 1000, 100 * NS_PER_MS);
 }
 
-static int64_t lead_over_monotonic(clockid_t clock)
+static int64_t offset_from_monotonic(clockid_t clock)
 {
     for (int attempt = 1;; attempt++) {
         int64_t before = now_ns(), reading = clock_ns(clock), after = now_ns();
@@ -118,6 +118,6 @@ int64_t timeout_deadline(const struct timeout *timeout, int64_t start_ns,
     if (!timeout->absolute)
         return start_ns == UNMEASURED ? UNMEASURED : start_ns + timeout->ns;
     if (timeout->clock != CLOCK_MONOTONIC)
-        offset += lead_over_monotonic(timeout->clock);
+        offset += offset_from_monotonic(timeout->clock);
     return timeout->ns > offset ? timeout->ns - offset : UNMEASURED;
 }

@@ -1,8 +1,8 @@
 liblattrace_a_SOURCES += \
-	%D%/census.c %D%/census.h \
+	%D%/cause_worker.c %D%/cause_worker.h \
 	%D%/cgroup.c %D%/cgroup.h \
 	%D%/deadline.c %D%/deadline.h \
-	%D%/inquiry.c %D%/inquiry.h \
+	%D%/proc_snapshot.c %D%/proc_snapshot.h \
 	%D%/sparing.c %D%/sparing.h \
 	%D%/suspects.c %D%/suspects.h \
 	%D%/switch_log.c %D%/switch_log.h \

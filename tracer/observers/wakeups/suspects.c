@@ -11,24 +11,17 @@ enum { INTERRUPT_STORM_PER_S = 5000, INTERRUPT_STORM_LEAST = 100 };
 
 typedef ARRAY_OF(struct suspect) suspect_list;
 
-/* The two take over DESCRIPTION. */
-static void add_seen(suspect_list *suspects, const char *description)
-{
-    ARRAY_PUSH(suspects, (struct suspect){description, true});
-}
-
-static void add_inferred(suspect_list *suspects, const char *description)
-{
-    ARRAY_PUSH(suspects, (struct suspect){description, false});
-}
+#define ADD_SUSPECT(suspects, seen, ...) \
+    ARRAY_PUSH(suspects, (struct suspect){format_text(__VA_ARGS__), seen})
+enum { INFERRED, SEEN };
 
 bool is_realtime(int policy)
 {
     return policy == SCHED_FIFO || policy == SCHED_RR || policy == SCHED_DEADLINE;
 }
 
-/* Tasks of equal rank take turns; a higher rank always goes first. */
-static int rank(const struct proc_stat *task)
+/* A higher value always runs first, and equal values share the CPU. */
+static int priority_of(const struct proc_stat *task)
 {
     return task->policy == SCHED_DEADLINE ? 100 : task->realtime_priority;
 }
@@ -59,7 +52,7 @@ static bool matters(const struct late_wakeup *wakeup, int64_t part_ns)
     return part_ns == UNMEASURED || part_ns >= wakeup->span.duration_ns / 4;
 }
 
-/* Returns whether the task is known to rank below the late thread. */
+/* Returns whether the task is known to have a lower priority than the late thread. */
 static bool add_seen_task(suspect_list *suspects, const struct late_wakeup *wakeup,
                           const struct evidence *evidence, const struct cpu_share *share)
 {
@@ -67,41 +60,40 @@ static bool add_seen_task(suspect_list *suspects, const struct late_wakeup *wake
     if (share->tid == 0) {
         /* perf gives both the id 0. */
         bool may_be_foreign = matters(wakeup, wakeup->detail.cpu_wait_ns);
-        add_seen(suspects,
-                 format_text("CPU %d was idle%s for %s", wakeup->detail.cpu,
-                             may_be_foreign ? ", or in another PID namespace," : "", time.text));
+        ADD_SUSPECT(suspects, SEEN, "CPU %d was idle%s for %s", wakeup->detail.cpu,
+                    may_be_foreign ? ", or in another PID namespace," : "", time.text);
         return false;
     }
     struct proc_stat task = {.name = "a task"};
-    const struct proc_stat *former = census_realtime_task(evidence->before, share->tid);
-    bool lives = proc_thread_stat(share->tid, &task);
-    if (!lives && !switch_log_recall(evidence->log, share->tid, task.name) && former)
+    const struct proc_stat *former = snapshot_realtime_task(evidence->before, share->tid);
+    bool is_alive = proc_thread_stat(share->tid, &task);
+    if (!is_alive && !switch_log_find_name(evidence->log, share->tid, task.name) && former)
         task = *former;
     AUTO_FREE char *who =
-        describe_task(share, task.name, lives ? format_policy(&task).text : "since exited");
-    add_seen(suspects, format_text("%s ran for %s", who, time.text));
-    return lives && rank(&task) < rank(&wakeup->stat);
+        describe_task(share, task.name, is_alive ? format_policy(&task).text : "since exited");
+    ADD_SUSPECT(suspects, SEEN, "%s ran for %s", who, time.text);
+    return is_alive && priority_of(&task) < priority_of(&wakeup->stat);
 }
 
 static void add_seen_tasks(suspect_list *suspects, const struct late_wakeup *wakeup,
                            const struct evidence *evidence)
 {
-    /* Unless it was runnable, a task can have delayed it only by holding off the timer throughout.
-     */
+    /* Unless the thread was runnable, a task can only have delayed it by running throughout. */
     bool waited_for_cpu = matters(wakeup, wakeup->detail.cpu_wait_ns);
     int64_t least_ns = wakeup->span.duration_ns / 10 * (waited_for_cpu ? 1 : 8);
     size_t named = 0;
     int64_t inverted_ns = 0;
-    ARRAY_FOREACH (share, &wakeup->seen) {
+    ARRAY_FOREACH (share, &wakeup->ran_instead) {
         if (share->tid == wakeup->thread.tid || share->ran_ns < least_ns)
             continue;
         if (named++ < MAX_TASKS_NAMED && add_seen_task(suspects, wakeup, evidence, share))
             inverted_ns += share->ran_ns;
     }
     if (waited_for_cpu && matters(wakeup, inverted_ns))
-        add_inferred(suspects, copy_text("a lower priority went first: real-time throttling "
-                                         "(kernel.sched_rt_runtime_us), or kernel code that cannot "
-                                         "be preempted"));
+        ADD_SUSPECT(suspects, INFERRED,
+                    "a lower priority went first: real-time throttling "
+                    "(kernel.sched_rt_runtime_us), or kernel code that cannot "
+                    "be preempted");
 }
 
 static bool may_run_on(pid_t tid, int cpu)
@@ -110,14 +102,14 @@ static bool may_run_on(pid_t tid, int cpu)
     return sched_getaffinity(tid, sizeof allowed, &allowed) != 0 || CPU_ISSET(cpu, &allowed);
 }
 
-/* 0 for a task that cannot have been in the way. It may have moved since, so one that outranks the
- * thread is suspect wherever it is now. */
+/* 0 for a task that cannot have delayed the thread. One with a higher priority is a suspect on any
+ * CPU, since it may have migrated. */
 static int suspicion(const struct late_wakeup *wakeup, pid_t tid, const struct proc_stat *task)
 {
     bool on_same_cpu = task->cpu == wakeup->detail.cpu;
-    if (rank(task) > rank(&wakeup->stat) && may_run_on(tid, wakeup->detail.cpu))
+    if (priority_of(task) > priority_of(&wakeup->stat) && may_run_on(tid, wakeup->detail.cpu))
         return 2 + on_same_cpu;
-    return rank(task) == rank(&wakeup->stat) && on_same_cpu;
+    return priority_of(task) == priority_of(&wakeup->stat) && on_same_cpu;
 }
 
 struct candidate {
@@ -129,7 +121,7 @@ struct candidate {
 static void add_busy_tasks(suspect_list *suspects, const struct late_wakeup *wakeup,
                            const struct evidence *evidence)
 {
-    cpu_shares busy = census_who_ran(evidence->before, evidence->after);
+    cpu_shares busy = snapshot_who_ran(evidence->before, evidence->after);
     struct candidate candidates[MAX_TASKS_EXAMINED];
     size_t count = 0;
     int highest = 1;
@@ -145,31 +137,31 @@ static void add_busy_tasks(suspect_list *suspects, const struct late_wakeup *wak
     }
     free(busy.items);
 
-    struct short_text period = format_duration(census_period(evidence->before, evidence->after));
+    struct short_text period = format_duration(snapshot_period(evidence->before, evidence->after));
     for (size_t i = 0, named = 0; i < count && named < MAX_TASKS_NAMED; i++) {
         const struct candidate *next = &candidates[i];
         if (next->suspicion < highest)
             continue;
         AUTO_FREE char *who =
             describe_task(&next->share, next->task.name, format_policy(&next->task).text);
-        add_inferred(suspects, format_text("%s ran for %s of the surrounding %s, last on CPU %d",
-                                           who, format_duration(next->share.ran_ns).text,
-                                           period.text, next->task.cpu));
+        ADD_SUSPECT(suspects, INFERRED, "%s ran for %s of the surrounding %s, last on CPU %d", who,
+                    format_duration(next->share.ran_ns).text, period.text, next->task.cpu);
         named++;
     }
 }
 
-static void add_departed_tasks(suspect_list *suspects, const struct late_wakeup *wakeup,
-                               const struct evidence *evidence)
+static void add_exited_tasks(suspect_list *suspects, const struct late_wakeup *wakeup,
+                             const struct evidence *evidence)
 {
     ARRAY_FOREACH (task, &evidence->before->realtime) {
-        if (suspects->count >= MAX_TASKS_NAMED || rank(&task->stat) <= rank(&wakeup->stat) ||
-            census_has_task(evidence->after, task->share.tid))
+        if (suspects->count >= MAX_TASKS_NAMED ||
+            priority_of(&task->stat) <= priority_of(&wakeup->stat) ||
+            snapshot_has_task(evidence->after, task->share.tid))
             continue;
         AUTO_FREE char *who =
             describe_task(&task->share, task->stat.name, format_policy(&task->stat).text);
-        add_inferred(suspects,
-                     format_text("%s has exited since, last seen on CPU %d", who, task->stat.cpu));
+        ADD_SUSPECT(suspects, INFERRED, "%s has exited since, last seen on CPU %d", who,
+                    task->stat.cpu);
     }
 }
 
@@ -177,35 +169,32 @@ static void add_slack(suspect_list *suspects, const struct late_wakeup *wakeup)
 {
     int64_t own_ns = wakeup->detail.timer_slack_ns;
     if (wakeup->polling_slack_ns > own_ns && matters(wakeup, wakeup->polling_slack_ns))
-        add_inferred(suspects,
-                     format_text("the kernel lets %s run 0.1%% over, here %s; a timerfd does not",
-                                 wakeup->span.operation,
-                                 format_duration(wakeup->polling_slack_ns).text));
+        ADD_SUSPECT(suspects, INFERRED,
+                    "the kernel lets %s run 0.1%% over, here %s; a timerfd does not",
+                    wakeup->span.operation, format_duration(wakeup->polling_slack_ns).text);
     else if (own_ns > 0 && matters(wakeup, own_ns))
-        add_inferred(suspects, format_text("its timer slack lets a timer fire %s late",
-                                           format_duration(own_ns).text));
+        ADD_SUSPECT(suspects, INFERRED, "its timer slack lets a timer fire %s late",
+                    format_duration(own_ns).text);
 }
 
 static void add_cpu_losses(suspect_list *suspects, const struct late_wakeup *wakeup,
                            const struct evidence *evidence)
 {
     int cpu = wakeup->detail.cpu;
-    int64_t period_ns = census_period(evidence->before, evidence->after);
+    int64_t period_ns = snapshot_period(evidence->before, evidence->after);
     struct short_text period = format_duration(period_ns);
-    struct cpu_losses losses = census_cpu_losses(evidence->before, evidence->after, cpu);
+    struct cpu_losses losses = snapshot_cpu_losses(evidence->before, evidence->after, cpu);
     if (matters(wakeup, losses.stolen_ns))
-        add_inferred(suspects,
-                     format_text("the hypervisor took %s of the surrounding %s from CPU %d",
-                                 format_duration(losses.stolen_ns).text, period.text, cpu));
+        ADD_SUSPECT(suspects, INFERRED, "the hypervisor took %s of the surrounding %s from CPU %d",
+                    format_duration(losses.stolen_ns).text, period.text, cpu);
     if (matters(wakeup, losses.interrupts_ns))
-        add_inferred(suspects,
-                     format_text("interrupts took %s of the surrounding %s on CPU %d",
-                                 format_duration(losses.interrupts_ns).text, period.text, cpu));
-    struct interrupt_load load = census_busiest_interrupt(evidence->before, evidence->after, cpu);
+        ADD_SUSPECT(suspects, INFERRED, "interrupts took %s of the surrounding %s on CPU %d",
+                    format_duration(losses.interrupts_ns).text, period.text, cpu);
+    struct interrupt_load load = snapshot_busiest_interrupt(evidence->before, evidence->after, cpu);
     if (load.count >= MAX(INTERRUPT_STORM_LEAST, period_ns * INTERRUPT_STORM_PER_S / NS_PER_S))
-        add_inferred(suspects,
-                     format_text("interrupt %s fired %s times on CPU %d in the surrounding %s",
-                                 load.name, format_count(load.count).text, cpu, period.text));
+        ADD_SUSPECT(suspects, INFERRED,
+                    "interrupt %s fired %s times on CPU %d in the surrounding %s", load.name,
+                    format_count(load.count).text, cpu, period.text);
 }
 
 static suspect_list find_suspects(const struct late_wakeup *wakeup, const struct evidence *evidence)
@@ -214,25 +203,26 @@ static suspect_list find_suspects(const struct late_wakeup *wakeup, const struct
     bool waited_for_cpu = matters(wakeup, wakeup->detail.cpu_wait_ns);
     int64_t not_queued_ns = wakeup->span.duration_ns - MAX(0, wakeup->detail.cpu_wait_ns);
     if (wakeup->overdue_ns > 0 && matters(wakeup, not_queued_ns))
-        add_seen(&suspects, format_text("it asked to wait %s after the deadline: it was busy, "
-                                        "or held in a stop by lattrace",
-                                        format_duration(wakeup->overdue_ns).text));
+        ADD_SUSPECT(&suspects, SEEN,
+                    "it asked to wait %s after the deadline: it was busy, "
+                    "or held in a stop by lattrace",
+                    format_duration(wakeup->overdue_ns).text);
     if (evidence->throttled_ns > 0 && matters(wakeup, evidence->throttled_ns))
-        add_inferred(&suspects,
-                     format_text("cgroup %s was throttled for %s, having used up its CPU quota",
-                                 wakeup->cgroup, format_duration(evidence->throttled_ns).text));
+        ADD_SUSPECT(&suspects, INFERRED,
+                    "cgroup %s was throttled for %s, having used up its CPU quota", wakeup->cgroup,
+                    format_duration(evidence->throttled_ns).text);
     if (matters(wakeup, wakeup->detail.timer_wait_ns))
         add_slack(&suspects, wakeup);
     if (evidence->log) {
         add_seen_tasks(&suspects, wakeup, evidence);
     } else if (waited_for_cpu) {
-        add_departed_tasks(&suspects, wakeup, evidence);
+        add_exited_tasks(&suspects, wakeup, evidence);
         add_busy_tasks(&suspects, wakeup, evidence);
     }
     if (!suspects.count || matters(wakeup, wakeup->detail.timer_wait_ns))
         add_cpu_losses(&suspects, wakeup, evidence);
     if (!suspects.count && !evidence->log && wakeup->detail.cpu_wait_ns > 0 && waited_for_cpu)
-        add_inferred(&suspects, copy_text("a task that has exited or moved, or that /proc hides"));
+        ADD_SUSPECT(&suspects, INFERRED, "a task that has exited or moved, or that /proc hides");
     return suspects;
 }
 
@@ -254,5 +244,5 @@ void deliver_wakeup(const struct event_sink *sink, struct late_wakeup *wakeup,
     ARRAY_FOREACH (suspect, &suspects)
         free((char *)suspect->description);
     free(suspects.items);
-    free(wakeup->seen.items);
+    free(wakeup->ran_instead.items);
 }

@@ -16,21 +16,21 @@ union record {
         int32_t other_pid, other_tid; /* for a switch in, the task that left */
         int32_t pid, tid;
         int64_t time_ns;
-    } change;
+    } context_switch;
     struct {
         struct perf_event_header header;
         int32_t pid, tid;
         char name[TASK_NAME_SIZE];
-    } naming;
+    } comm;
     struct {
         struct perf_event_header header;
         int32_t pid, parent_pid, tid, parent_tid;
-    } birth;
+    } fork;
 };
 
 typedef ARRAY_OF(struct perf_ring) ring_list; /* by CPU; an offline one's is closed */
 
-/* Names are asked for later, by when a storm of switches would have overwritten them. */
+/* Names have their own rings: they are read later, when switches would have overwritten them. */
 struct switch_log {
     ring_list switches;
     ring_list names;
@@ -142,14 +142,15 @@ cpu_shares switch_log_who_ran(const struct switch_log *log, int cpu, int64_t fro
         if (record.header.type != PERF_RECORD_SWITCH_CPU_WIDE)
             continue;
         /* Some kernels leave out the idle task's own records, so both halves of a switch count. */
-        struct cpu_share own = {record.change.pid, record.change.tid, 0};
-        struct cpu_share other = {record.change.other_pid, record.change.other_tid, 0};
+        struct cpu_share own = {record.context_switch.pid, record.context_switch.tid, 0};
+        struct cpu_share other = {record.context_switch.other_pid, record.context_switch.other_tid,
+                                  0};
         bool leaving = record.header.misc & PERF_RECORD_MISC_SWITCH_OUT;
         struct cpu_share later = leaving ? other : own;
-        later.ran_ns = to_ns - MAX(from_ns, record.change.time_ns);
+        later.ran_ns = to_ns - MAX(from_ns, record.context_switch.time_ns);
         add_share(&shares, later);
         earlier = leaving ? own : other;
-        to_ns = MIN(to_ns, record.change.time_ns);
+        to_ns = MIN(to_ns, record.context_switch.time_ns);
     }
     bool ran_since_before_log = cursor.position == 0;
     earlier.ran_ns = ran_since_before_log ? to_ns - from_ns : 0;
@@ -158,7 +159,7 @@ cpu_shares switch_log_who_ran(const struct switch_log *log, int cpu, int64_t fro
     return shares;
 }
 
-bool switch_log_recall(const struct switch_log *log, pid_t tid, char name[TASK_NAME_SIZE])
+bool switch_log_find_name(const struct switch_log *log, pid_t tid, char name[TASK_NAME_SIZE])
 {
     int64_t named_ns = 0;
     pid_t parent = 0;
@@ -166,14 +167,14 @@ bool switch_log_recall(const struct switch_log *log, pid_t tid, char name[TASK_N
         struct cursor cursor = {ring, newest(ring)};
         union record record;
         while (step_back(&cursor, &record)) {
-            if (record.header.type == PERF_RECORD_FORK && record.birth.tid == tid)
-                parent = record.birth.parent_tid;
-            if (record.header.type != PERF_RECORD_COMM || record.naming.tid != tid)
+            if (record.header.type == PERF_RECORD_FORK && record.fork.tid == tid)
+                parent = record.fork.parent_tid;
+            if (record.header.type != PERF_RECORD_COMM || record.comm.tid != tid)
                 continue;
             int64_t time_ns;
             perf_ring_copy(ring, cursor.position - sizeof time_ns, &time_ns, sizeof time_ns);
             if (time_ns > named_ns)
-                snprintf(name, TASK_NAME_SIZE, "%.*s", TASK_NAME_SIZE - 1, record.naming.name);
+                snprintf(name, TASK_NAME_SIZE, "%.*s", TASK_NAME_SIZE - 1, record.comm.name);
             named_ns = MAX(named_ns, time_ns);
         }
     }

@@ -1,5 +1,5 @@
-/* The latest context switches of every CPU. The kernel overwrites old ones, so the log costs
- * nothing to keep until a question is put to it. It needs CAP_PERFMON and Linux 4.7. */
+/* The latest context switches of every CPU. The kernel overwrites old ones, so nothing need be read
+ * until a wake-up is late. It needs CAP_PERFMON and Linux 4.7. */
 #pragma once
 
 #include "base/event.h"
@@ -25,5 +25,5 @@ void switch_log_close(struct switch_log *log);
 cpu_shares switch_log_who_ran(const struct switch_log *log, int cpu, int64_t from_ns,
                               int64_t to_ns);
 
-/* The name that TID last took, or else its parent's, if that is in the log. For tasks now gone. */
-bool switch_log_recall(const struct switch_log *log, pid_t tid, char name[TASK_NAME_SIZE]);
+/* For a task that has exited: its last comm, or else its parent's, if the log has that. */
+bool switch_log_find_name(const struct switch_log *log, pid_t tid, char name[TASK_NAME_SIZE]);

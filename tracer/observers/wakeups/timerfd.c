@@ -45,15 +45,14 @@ bool read_timerfd(pid_t tid, int descriptor, struct timerfd *timer)
 
 static struct timerfd *find(const timerfd_list *timers, int descriptor)
 {
-    ARRAY_FOREACH (timer, timers) {
+    ARRAY_FOREACH (timer, timers)
         if (timer->descriptor == descriptor)
             return timer;
-    }
     return NULL;
 }
 
 /* The descriptor may have been closed and reused unseen. Returns NULL unless it is a timerfd. */
-static struct timerfd *look_at(timerfd_list *timers, pid_t tid, int descriptor)
+static struct timerfd *reread(timerfd_list *timers, pid_t tid, int descriptor)
 {
     struct timerfd fresh, *known = find(timers, descriptor);
     if (!read_timerfd(tid, descriptor, &fresh)) {
@@ -75,14 +74,14 @@ void timerfds_refresh(timerfd_list *timers, pid_t tid, int descriptor)
     struct timerfd *known = find(timers, descriptor);
     if (known)
         known->next_expiry_ns = UNMEASURED;
-    look_at(timers, tid, descriptor);
+    reread(timers, tid, descriptor);
 }
 
 bool timerfds_read_entered(timerfd_list *timers, pid_t tid, const struct call *call)
 {
     int descriptor = (int)call->arguments[0];
     bool likely = call->arguments[2] == EXPIRY_COUNT_SIZE || find(timers, descriptor);
-    return likely && look_at(timers, tid, descriptor);
+    return likely && reread(timers, tid, descriptor);
 }
 
 int64_t timerfds_read_returned(timerfd_list *timers, pid_t tid, const struct call *call)
@@ -92,7 +91,7 @@ int64_t timerfds_read_returned(timerfd_list *timers, pid_t tid, const struct cal
     int descriptor = (int)call->arguments[0];
     struct timerfd *timer = find(timers, descriptor);
     if (!timer && call->arguments[2] != EXPIRY_COUNT_SIZE)
-        look_at(timers, tid, descriptor);
+        reread(timers, tid, descriptor);
     if (!timer)
         return UNMEASURED;
 
@@ -100,7 +99,7 @@ int64_t timerfds_read_returned(timerfd_list *timers, pid_t tid, const struct cal
     timer->next_expiry_ns = UNMEASURED;
     if (!timer->interval_ns)
         return expiry_ns;
-    look_at(timers, tid, descriptor);
+    reread(timers, tid, descriptor);
     /* If it has expired again already, count on from the last one. */
     timer = find(timers, descriptor);
     if (timer && timer->next_expiry_ns == UNMEASURED && expiry_ns != UNMEASURED &&

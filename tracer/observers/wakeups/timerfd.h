@@ -1,5 +1,5 @@
-/* Which expiry a read of a timerfd answers. The kernel shows only an expiry that is still to come,
- * so each is noted beforehand. */
+/* Finds which expiry a read of a timerfd consumed. fdinfo shows only the next expiry, so each is
+ * saved before it happens. */
 #pragma once
 
 #include "tracer/observer.h"

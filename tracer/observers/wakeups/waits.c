@@ -53,8 +53,8 @@ bool waits_call_entered(struct thread_waits *waits, const struct call *call)
     return true;
 }
 
-/* A longer delay after the entry stop is lateness, as the thread sees it. And without perf, the
- * engine's estimate of the start is moved by a long wait for a CPU at the end. */
+/* A longer delay after the entry stop counts as lateness, as it does for the thread. Also, without
+ * perf a long run-queue wait at the exit shifts the engine's estimate of the start. */
 static int64_t start_of(const struct thread_waits *waits, const struct call *call)
 {
     return MIN(call->start_ns, waits->call.entered_ns + RESUMING_NS);
@@ -108,7 +108,7 @@ static int64_t cpu_wait_of(const struct thread_waits *waits, const struct call *
     return MAX(0, to - from - MAX(0, start_ns - waits->call.entered_ns));
 }
 
-/* Reading another's takes CAP_SYS_NICE. The kernel gives real-time threads none. */
+/* Reading another thread's timer slack needs CAP_SYS_NICE. Real-time threads have none. */
 static int64_t timer_slack(const struct thread_waits *waits)
 {
     if (is_realtime(waits->call.stat.policy))
@@ -137,9 +137,9 @@ static void add_detail(const struct thread_waits *waits, const struct wait *wait
         wakeup->polling_slack_ns = polling_slack(waits->call.timeout.ns);
 }
 
-/* A deadline that has passed is mostly a way to ask for no wait at all. It is a missed one when it
- * comes from a timer, or is the next beat of a thread that sleeps until set times. */
-static bool is_missed_beat(const struct thread_waits *waits, const struct call *call)
+/* A deadline in the past usually just means "do not wait". It counts as missed if it comes from a
+ * timerfd, or is the next period of a thread that sleeps until absolute times. */
+static bool is_missed_period(const struct thread_waits *waits, const struct call *call)
 {
     if (call->info->id == SYSCALL_read)
         return true;
@@ -167,7 +167,7 @@ bool waits_call_finished(struct thread_waits *waits, const struct call *call,
     }
     if (call->info->id == SYSCALL_read && spans(&waits->last_poll, deadline_ns))
         wait = waits->last_poll;
-    if (deadline_ns < wait.start_ns && !is_missed_beat(waits, call))
+    if (deadline_ns < wait.start_ns && !is_missed_period(waits, call))
         return false;
 
     *wakeup = (struct late_wakeup){
@@ -180,7 +180,7 @@ bool waits_call_finished(struct thread_waits *waits, const struct call *call,
                  .cpu_ns = UNMEASURED,
                  .wait_class = WAIT_BLOCKED},
     };
-    /* Beats missed while catching up share the cause of the first, and would bury it. */
+    /* Periods missed while catching up have the same cause as the first, and would hide it. */
     bool is_catching_up = deadline_ns < wait.start_ns && deadline_ns <= waits->last_woke_ns &&
                           wakeup->span.duration_ns <= waits->stall_ns;
     if (!is_catching_up)

@@ -44,7 +44,7 @@ bool waits_need_call(const struct syscall_info *call);
 bool waits_call_entered(struct thread_waits *waits, const struct call *call);
 /* The thread is still stopped. */
 void waits_call_returned(struct thread_waits *waits, const struct call *call);
-/* Whether it did. Then WAKEUP is filled in, but for its cgroup and what was seen. */
+/* Whether CALL ended in a wake-up. If so, fills in WAKEUP except for cgroup and ran_instead. */
 bool waits_call_finished(struct thread_waits *waits, const struct call *call,
                          struct late_wakeup *wakeup);
 

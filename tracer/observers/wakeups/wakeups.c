@@ -1,38 +1,38 @@
 /* --wakeups: how long after the deadline that it asked for a thread runs again. */
-#include "tracer/backends/ptrace/stopwatch.h"
-#include "tracer/observers/wakeups/inquiry.h"
+#include "tracer/observers/wakeups/cause_worker.h"
 #include "tracer/observers/wakeups/sparing.h"
 #include "tracer/observers/wakeups/waits.h"
+#include "tracer/os/perf_ring.h"
 #include "tracer/os/refusal.h"
 
 #include <errno.h>
 #include <sched.h>
 #include <sys/prctl.h>
 
-#define CGROUP_LIFE_NS NS_PER_S
+#define CGROUP_LIFETIME_NS NS_PER_S
 
 struct wakeups {
     const struct trace_context *context;
     struct sparing sparing;
     struct switch_log *log;
-    struct inquiry *inquiry; /* NULL while no process is traced */
+    struct cause_worker *worker; /* NULL while no process is traced */
     size_t process_count;
     int64_t own_timer_slack_ns; /* which a launched command inherits */
     bool met_realtime_thread;
 };
 
-struct waking_process {
+struct process_wakeups {
     struct process_waits waits;
     const char *cgroup;
     int64_t cgroup_read_ns;
 };
 
-struct waking_thread {
+struct thread_wakeups {
     struct thread_waits waits;
     struct sparing_thread sparing;
 };
 
-static struct waking_thread *state_of(const struct thread *thread)
+static struct thread_wakeups *state_of(const struct thread *thread)
 {
     return thread->observed[OBSERVER_WAKEUPS];
 }
@@ -47,21 +47,21 @@ static bool is_wait(struct thread *thread, const struct call *call)
     return waits_call_entered(&state_of(thread)->waits, call);
 }
 
-/* A process can be moved unseen. */
+/* Reread periodically, as a process can be moved to another cgroup at any time. */
 static const char *cgroup_of(struct wakeups *self, const struct thread *thread)
 {
-    struct waking_process *process = thread->process->observed[OBSERVER_WAKEUPS];
+    struct process_wakeups *process = thread->process->observed[OBSERVER_WAKEUPS];
     int64_t now = now_ns();
-    if (self->inquiry && now - process->cgroup_read_ns > CGROUP_LIFE_NS) {
+    if (self->worker && now - process->cgroup_read_ns > CGROUP_LIFETIME_NS) {
         process->cgroup_read_ns = now;
-        process->cgroup = inquiry_watch_cgroup(self->inquiry, thread->identity.tid);
+        process->cgroup = cause_worker_watch_cgroup(self->worker, thread->identity.tid);
     }
     return process->cgroup;
 }
 
-/* A real-time thread waits for the engine's at each stop, and so for any ordinary task that is in
- * the way of that. The lowest real-time priority ends this inversion, where it may be had. */
-static void keep_up_with(struct wakeups *self, const struct thread *thread)
+/* At each stop a real-time tracee waits for the tracer thread, and so for any ordinary task that
+ * delays that. Taking the lowest real-time priority, if permitted, ends this priority inversion. */
+static void avoid_priority_inversion(struct wakeups *self, const struct thread *thread)
 {
     if (self->met_realtime_thread || self->context->options->calls)
         return;
@@ -77,7 +77,7 @@ static void call_entered(void *observer, struct thread *thread, const struct cal
     struct wakeups *self = observer;
     bool waits = is_wait(thread, call);
     if (waits) {
-        keep_up_with(self, thread);
+        avoid_priority_inversion(self, thread);
         /* Throttling is a difference, so its first reading must come before the wait. */
         cgroup_of(self, thread);
     }
@@ -97,29 +97,29 @@ static void call_finished(void *observer, struct thread *thread, const struct ca
     struct late_wakeup wakeup;
     if (span->unfinished || !waits_call_finished(&state_of(thread)->waits, call, &wakeup))
         return;
-    if (!wakeup.has_detail || wakeup.span.duration_ns < SUSPICIOUS_NS || !self->inquiry) {
+    if (!wakeup.has_detail || wakeup.span.duration_ns < SUSPICIOUS_NS || !self->worker) {
         deliver_wakeup(&self->context->sink, &wakeup, NULL);
         return;
     }
     wakeup.cgroup = cgroup_of(self, thread);
     if (self->log)
-        wakeup.seen = switch_log_who_ran(self->log, wakeup.detail.cpu, wakeup.span.start_ns,
-                                         wakeup.span.start_ns + wakeup.span.duration_ns);
-    inquiry_submit(self->inquiry, wakeup);
+        wakeup.ran_instead = switch_log_who_ran(self->log, wakeup.detail.cpu, wakeup.span.start_ns,
+                                                wakeup.span.start_ns + wakeup.span.duration_ns);
+    cause_worker_submit(self->worker, wakeup);
 }
 
 static int64_t inherited_timer_slack(const struct wakeups *self, const struct origin *origin)
 {
     if (origin->kind == ORIGIN_LAUNCHED)
         return self->own_timer_slack_ns;
-    const struct waking_thread *creator = origin->creator ? state_of(origin->creator) : NULL;
+    const struct thread_wakeups *creator = origin->creator ? state_of(origin->creator) : NULL;
     return creator ? creator->waits.timer_slack_ns : UNMEASURED;
 }
 
 static void thread_started(void *observer, struct thread *thread, const struct origin *origin)
 {
-    struct waking_process *process = thread->process->observed[OBSERVER_WAKEUPS];
-    struct waking_thread *state = NEW(struct waking_thread);
+    struct process_wakeups *process = thread->process->observed[OBSERVER_WAKEUPS];
+    struct thread_wakeups *state = NEW(struct thread_wakeups);
     state->waits = (struct thread_waits){.thread = thread,
                                          .process = &process->waits,
                                          .schedstat = -1,
@@ -132,7 +132,7 @@ static void thread_started(void *observer, struct thread *thread, const struct o
 /* Its tid, its descriptors and its time namespace may all have changed. */
 static void image_replaced(void *observer UNUSED, struct thread *thread)
 {
-    struct waking_thread *state = state_of(thread);
+    struct thread_wakeups *state = state_of(thread);
     waits_close_files(&state->waits);
     state->waits.process->knows_offsets = false;
     state->waits.process->timers.count = 0;
@@ -141,7 +141,7 @@ static void image_replaced(void *observer UNUSED, struct thread *thread)
 
 static void thread_ended(void *observer UNUSED, struct thread *thread)
 {
-    struct waking_thread *state = state_of(thread);
+    struct thread_wakeups *state = state_of(thread);
     waits_close_files(&state->waits);
     sparing_forget(&state->sparing);
     free(state);
@@ -154,19 +154,20 @@ static void explain_missing_log(const struct wakeups *self, int error)
     emit_caveat(self->context, NULL,
                 "suspects are inferred from /proc, as the tasks on a CPU cannot be seen: %s",
                 cause);
-    AUTO_CLOSE int own_switches = open_switch_records(0);
+    struct perf_event_attr switches = {.config = PERF_COUNT_SW_DUMMY, .context_switch = 1};
+    AUTO_CLOSE int own_switches = perf_open_software(&switches, 0, -1);
     if (own_switches < 0)
         emit_caveat(self->context, NULL,
                     "without perf events, the wait for the timer includes the wait for lattrace");
 }
 
-static void start_inquiry(struct wakeups *self)
+static void start_worker(struct wakeups *self)
 {
     self->log = switch_log_open();
     if (!self->log)
         explain_missing_log(self, errno);
-    self->inquiry = inquiry_start(self->context->sink, self->log);
-    if (!self->inquiry)
+    self->worker = cause_worker_start(self->context->sink, self->log);
+    if (!self->worker)
         emit_caveat(self->context, NULL,
                     "late wake-ups have no suspects, as lattrace cannot start a thread; raise the "
                     "limit with ulimit -u");
@@ -180,21 +181,21 @@ static void process_started(void *observer, struct process *process,
 {
     struct wakeups *self = observer;
     if (self->process_count++ == 0)
-        start_inquiry(self);
-    process->observed[OBSERVER_WAKEUPS] = NEW(struct waking_process);
+        start_worker(self);
+    process->observed[OBSERVER_WAKEUPS] = NEW(struct process_wakeups);
 }
 
 static void process_ended(void *observer, struct process *process)
 {
     struct wakeups *self = observer;
-    struct waking_process *state = process->observed[OBSERVER_WAKEUPS];
+    struct process_wakeups *state = process->observed[OBSERVER_WAKEUPS];
     free(state->waits.timers.items);
     free(state);
     if (--self->process_count > 0)
         return;
-    if (self->inquiry)
-        inquiry_end(self->inquiry);
-    self->inquiry = NULL;
+    if (self->worker)
+        cause_worker_stop(self->worker);
+    self->worker = NULL;
     switch_log_close(self->log);
 }
 
@@ -207,8 +208,8 @@ static int64_t tick(void *observer, int64_t now)
 static void flush(void *observer)
 {
     struct wakeups *self = observer;
-    if (self->inquiry)
-        inquiry_flush(self->inquiry);
+    if (self->worker)
+        cause_worker_flush(self->worker);
 }
 
 static void *open_wakeups(const struct trace_context *context, char **error)

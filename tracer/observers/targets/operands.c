@@ -1,4 +1,4 @@
-#include "tracer/observers/targets/places.h"
+#include "tracer/observers/targets/operands.h"
 
 #include "tracer/observers/targets/links.h"
 #include "tracer/os/memory.h"
@@ -66,54 +66,46 @@ static char *label_of_link(const char *link)
     return allocated(strndup(link, strcspn(link, "]")));
 }
 
-void place_describe(struct place *place, const struct look *look, int descriptor, const char *link)
+void operand_describe(struct operand *operand, const struct fd_context *ctx, int descriptor,
+                      bool use_cache)
 {
     static const char deleted[] = " (deleted)";
-    place->descriptor = descriptor;
+    const char *link = descriptor < 0 ? NULL : links_read(ctx, descriptor, use_cache);
+    operand->descriptor = descriptor;
     if (!link)
         return;
-    const struct channel *channel = channel_open(look, descriptor, link);
-    place->kind = channel ? channel->kind : channel_kind_of_link(link);
-    place->inode = channel ? channel->inode : 0;
-    place->opened = channel ? copy_text(channel->label) : label_of_link(link);
+    const struct channel *channel = channel_open(ctx, descriptor, link);
+    operand->kind = channel ? channel->kind : channel_kind_of_link(link);
+    operand->inode = channel ? channel->inode : 0;
+    operand->fd_label = channel ? copy_text(channel->label) : label_of_link(link);
     size_t length = strlen(link);
     if (length > strlen(deleted) && strcmp(link + length - strlen(deleted), deleted) == 0)
-        place->last_name = allocated(strndup(link, length - strlen(deleted)));
+        operand->deleted_path = allocated(strndup(link, length - strlen(deleted)));
 }
 
-static const char *read_link(const struct look *look, int descriptor)
-{
-    return links_read(look->links, look->tid, descriptor, look->sees_changes, look->now);
-}
-
-static void add_descriptor(struct place *place, const struct look *look, int descriptor)
-{
-    place_describe(place, look, descriptor, descriptor < 0 ? NULL : read_link(look, descriptor));
-}
-
-static void add_path(struct place *place, const struct look *look, int directory, uint64_t pointer)
+static void add_path(struct operand *operand, const struct fd_context *ctx, int directory,
+                     uint64_t pointer)
 {
     char path[PATH_MAX] = "";
-    bool readable = !pointer || read_string(look->tid, pointer, path, sizeof path);
-    add_descriptor(place, look, directory);
-    place->path = pointer && readable ? copy_text(path) : NULL;
+    bool readable = !pointer || read_string(ctx->tid, pointer, path, sizeof path);
+    operand_describe(operand, ctx, directory, ctx->sees_changes);
+    operand->path = pointer && readable ? copy_text(path) : NULL;
     if (readable && !path[0] && directory != AT_FDCWD)
         return;
 
-    free(place->last_name);
-    place->last_name = NULL;
-    place->kind = CHANNEL_UNKNOWN;
-    place->inode = 0;
-    if (!place->path)
+    free(operand->deleted_path);
+    operand->deleted_path = NULL;
+    operand->kind = CHANNEL_UNKNOWN;
+    operand->inode = 0;
+    if (!operand->path)
         return;
-    /* A process takes a new root once, as it starts: even an unseen change is soon noticed. */
-    AUTO_FREE char *root =
-        copy_text(links_read(look->links, look->tid, LINK_ROOT, true, look->now));
+    /* chroot happens once, at start-up, so the cached root is used even if calls are unseen. */
+    AUTO_FREE char *root = copy_text(links_read(ctx, LINK_ROOT, true));
     const char *base = path[0] == '/'          ? "/"
-                       : directory == AT_FDCWD ? read_link(look, LINK_CWD)
-                                               : place->opened;
+                       : directory == AT_FDCWD ? links_read(ctx, LINK_CWD, ctx->sees_changes)
+                                               : operand->fd_label;
     bool has_base = base && base[0] == '/';
-    place->name = has_base ? join_path(root ?: "/", base, path) : copy_text(path);
+    operand->name = has_base ? join_path(root ?: "/", base, path) : copy_text(path);
 }
 
 /* TCP Fast Open connects by sending. */
@@ -124,19 +116,20 @@ static bool may_name_peer(const struct channel *channel)
     return channel->kind == CHANNEL_SOCKET && channel->protocol == PROTOCOL_TCP;
 }
 
-/* A call that names a peer acts on that, whatever its socket has led to before. */
-static void add_peer(struct place *place, const struct look *look, const struct call *call)
+/* An address in the arguments overrides the socket's earlier peer. */
+static void add_peer(struct operand *operand, const struct fd_context *ctx, const struct call *call)
 {
-    const struct channel *channel = channel_find(look->channels, place->inode);
+    const struct channel *channel = channel_find(ctx->channels, operand->inode);
     if (!channel || (call->info->id != SYSCALL_connect && !may_name_peer(channel)))
         return;
-    struct address address = address_of_call(look->tid, call, false);
-    place->path = address_text(&address);
-    if (place->path)
-        place->name = channel_label_for(channel, place->path);
+    struct address address = address_of_call(ctx->tid, call, false);
+    operand->path = address_text(&address);
+    if (operand->path)
+        operand->name = channel_label_for(channel, operand->path);
 }
 
-void places_capture(struct places *places, const struct look *look, const struct call *call)
+void operands_capture(struct operands *operands, const struct fd_context *ctx,
+                      const struct call *call)
 {
     const uint8_t *shapes = call->info->arguments;
     uint64_t values[SYSCALL_MAX_ARGUMENTS];
@@ -144,47 +137,47 @@ void places_capture(struct places *places, const struct look *look, const struct
     if (shapes[3] == ARG_MAP_FLAGS && (values[3] & MAP_ANONYMOUS))
         return;
 
-    for (int index = 0; index < SYSCALL_MAX_ARGUMENTS && places->count < 2; index++) {
+    for (int index = 0; index < SYSCALL_MAX_ARGUMENTS && operands->count < 2; index++) {
         enum argument_shape shape = shapes[index];
         if (shape != ARG_DESCRIPTOR && shape != ARG_DIRECTORY && shape != ARG_PATH)
             continue;
-        struct place *place = &places->items[places->count++];
-        place->argument = index;
+        struct operand *operand = &operands->items[operands->count++];
+        operand->argument = index;
         if (shape == ARG_PATH) {
-            add_path(place, look, AT_FDCWD, values[index]);
+            add_path(operand, ctx, AT_FDCWD, values[index]);
         } else if (shape == ARG_DIRECTORY && shapes[index + 1] == ARG_PATH) {
-            add_path(place, look, (int)values[index], values[index + 1]);
+            add_path(operand, ctx, (int)values[index], values[index + 1]);
             index++;
         } else {
-            add_descriptor(place, look, (int)values[index]);
+            operand_describe(operand, ctx, (int)values[index], ctx->sees_changes);
         }
     }
-    if (places->items[0].inode &&
+    if (operands->items[0].inode &&
         (call->info->id == SYSCALL_connect || call->info->wait_rule == RULE_WRITE))
-        add_peer(&places->items[0], look, call);
+        add_peer(&operands->items[0], ctx, call);
 }
 
-void place_clear(struct place *place)
+void operand_clear(struct operand *operand)
 {
-    free(place->opened);
-    free(place->path);
-    free(place->name);
-    free(place->last_name);
-    *place = (struct place){0};
+    free(operand->fd_label);
+    free(operand->path);
+    free(operand->name);
+    free(operand->deleted_path);
+    *operand = (struct operand){0};
 }
 
-void places_clear(struct places *places)
+void operands_clear(struct operands *operands)
 {
-    while (places->count)
-        place_clear(&places->items[--places->count]);
+    while (operands->count)
+        operand_clear(&operands->items[--operands->count]);
 }
 
-const char *places_target(const struct places *places)
+const char *operands_target(const struct operands *operands)
 {
-    return places->items[0].name ?: places->items[0].opened;
+    return operands->items[0].name ?: operands->items[0].fd_label;
 }
 
-const char *places_second_target(const struct places *places)
+const char *operands_second_target(const struct operands *operands)
 {
-    return places->items[1].name ?: places->items[1].opened ?: places->items[0].last_name;
+    return operands->items[1].name ?: operands->items[1].fd_label ?: operands->items[0].deleted_path;
 }

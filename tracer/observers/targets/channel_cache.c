@@ -1,4 +1,4 @@
-#include "tracer/observers/targets/channels.h"
+#include "tracer/observers/targets/channel_cache.h"
 
 #include "base/clock.h"
 #include "base/lookup.h"
@@ -9,17 +9,17 @@
 
 enum { GENERATION_SIZE = 8192, SERVER_SLOTS = 256, FIRST_EPHEMERAL_PORT = 32768 };
 
-/* A new socket is about to be connected. One that has not been by now probably never will. */
+/* A new socket is usually connected soon. After this many look-ups, check it less often. */
 enum { EAGER_LOOK_UPS = 16 };
 #define BORROW_RETRY_NS NS_PER_MS
 #define TABLE_RETRY_NS (100 * NS_PER_MS)
 #define FLAGS_LIFETIME_NS (100 * NS_PER_MS)
 
-struct channels {
+struct channel_cache {
     /* When RECENT is full it becomes OLDER, and what was there is forgotten. */
     Hash_table *recent, *older;
     struct net_tables *tables;
-    uint64_t invented;
+    uint64_t synthetic_count;
     uint64_t servers[SERVER_SLOTS]; /* hashes of addresses that outbound sockets have led to */
 };
 
@@ -31,16 +31,16 @@ static void free_channel(void *entry)
     free(channel);
 }
 
-struct channels *channels_new(void)
+struct channel_cache *channel_cache_new(void)
 {
-    struct channels *channels = NEW(struct channels);
+    struct channel_cache *channels = NEW(struct channel_cache);
     channels->recent = lookup_by_id_new(free_channel);
     channels->older = lookup_by_id_new(free_channel);
     channels->tables = net_tables_new();
     return channels;
 }
 
-void channels_free(struct channels *channels)
+void channel_cache_free(struct channel_cache *channels)
 {
     hash_free(channels->recent);
     hash_free(channels->older);
@@ -48,7 +48,7 @@ void channels_free(struct channels *channels)
     free(channels);
 }
 
-static struct channel *remember(struct channels *channels, struct channel *channel)
+static struct channel *cache_channel(struct channel_cache *channels, struct channel *channel)
 {
     if (hash_get_n_entries(channels->recent) >= GENERATION_SIZE) {
         hash_free(channels->older);
@@ -58,23 +58,23 @@ static struct channel *remember(struct channels *channels, struct channel *chann
     return lookup_add(channels->recent, channel);
 }
 
-struct channel *channel_find(struct channels *channels, uint64_t inode)
+struct channel *channel_find(struct channel_cache *channels, uint64_t inode)
 {
     struct channel *channel = inode ? lookup_id(channels->recent, inode) : NULL;
     if (channel || !inode)
         return channel;
     channel = hash_remove(channels->older, &inode);
-    return channel ? remember(channels, channel) : NULL;
+    return channel ? cache_channel(channels, channel) : NULL;
 }
 
-struct channel *channel_invent(struct channels *channels)
+struct channel *channel_add_synthetic(struct channel_cache *channels)
 {
     struct channel *channel = NEW(struct channel);
-    channel->inode = UINT64_MAX - channels->invented++;
-    return remember(channels, channel);
+    channel->inode = UINT64_MAX - channels->synthetic_count++;
+    return cache_channel(channels, channel);
 }
 
-void channel_forget(struct channels *channels, uint64_t inode)
+void channel_forget(struct channel_cache *channels, uint64_t inode)
 {
     struct channel *channel = channel_find(channels, inode);
     if (channel)
@@ -110,7 +110,7 @@ void channel_set_accepted(struct channel *channel, const char *address)
             format_text("clients of %s%s", label_prefix(channel), address));
 }
 
-static void set_nameless(struct channel *channel, const struct socket_facts *facts)
+static void set_generic_label(struct channel *channel, const struct socket_facts *facts)
 {
     static const char *const labels[] = {[PROTOCOL_OTHER] = "socket",
                                          [PROTOCOL_TCP] = "tcp socket",
@@ -122,9 +122,9 @@ static void set_nameless(struct channel *channel, const struct socket_facts *fac
     relabel(channel, CHANNEL_SOCKET, copy_text(labels[facts->protocol]));
 }
 
-/* Nothing in a TCP socket says which side began, so its local address is sought among the
- * listeners. Sets *LISTENER if it was accepted. */
-static bool was_accepted(const struct look *look, const struct socket_facts *facts,
+/* A TCP socket does not say whether it was accepted, so this looks for a listener on its local
+ * address, and sets *LISTENER to that. */
+static bool was_accepted(const struct fd_context *ctx, const struct socket_facts *facts,
                          struct address *listener)
 {
     *listener = facts->local;
@@ -135,8 +135,8 @@ static bool was_accepted(const struct look *look, const struct socket_facts *fac
         return false;
 
     uint64_t hash = hash_bytes(&facts->remote, sizeof facts->remote, 0);
-    uint64_t *server = &look->channels->servers[hash % SERVER_SLOTS];
-    if (net_tables_find_listener(look->channels->tables, look->tid, &facts->local, *server != hash,
+    uint64_t *server = &ctx->channels->servers[hash % SERVER_SLOTS];
+    if (net_tables_find_listener(ctx->channels->tables, ctx->tid, &facts->local, *server != hash,
                                  listener))
         return true;
     /* The listener may have closed since. */
@@ -147,13 +147,13 @@ static bool was_accepted(const struct look *look, const struct socket_facts *fac
     return false;
 }
 
-static void adopt_facts(const struct look *look, struct channel *channel,
-                        const struct socket_facts *facts)
+static void label_from_facts(const struct fd_context *ctx, struct channel *channel,
+                             const struct socket_facts *facts)
 {
-    set_nameless(channel, facts);
+    set_generic_label(channel, facts);
     struct address listener;
     if (facts->connected) {
-        bool accepted = was_accepted(look, facts, &listener);
+        bool accepted = was_accepted(ctx, facts, &listener);
         AUTO_FREE char *address = address_text(accepted ? &listener : &facts->remote);
         if (address)
             (accepted ? channel_set_accepted : channel_set_outbound)(channel, address);
@@ -170,32 +170,32 @@ static void adopt_facts(const struct look *look, struct channel *channel,
         relabel(channel, CHANNEL_SOCKET, format_text("%s on %s", channel->label, channel->address));
 }
 
-static void look_up(const struct look *look, struct channel *channel, int descriptor)
+static void look_up(const struct fd_context *ctx, struct channel *channel, int descriptor)
 {
     struct socket_facts facts;
-    bool borrowed = borrow_socket(look, descriptor, channel->inode, &facts);
-    bool found = borrowed || net_tables_find(look->channels->tables, look->tid, descriptor,
+    bool borrowed = query_socket(ctx, descriptor, channel->inode, &facts);
+    bool found = borrowed || net_tables_find(ctx->channels->tables, ctx->tid, descriptor,
                                              channel->inode, &facts);
-    /* Datagrams have told more than the socket can. */
+    /* Keep a label that came from a datagram's address: an unconnected socket has no peer. */
     if (!channel->addressed || facts.connected || channel->kind == CHANNEL_SOCKET)
-        adopt_facts(look, channel, &facts);
+        label_from_facts(ctx, channel, &facts);
 
-    channel->never_borrowed = !look->may_borrow && channel->kind == CHANNEL_SOCKET;
+    channel->never_borrowed = !ctx->may_borrow && channel->kind == CHANNEL_SOCKET;
 
     /* An unseen call may yet connect it, or in the case of datagrams connect it elsewhere. */
-    bool settled = facts.datagrams
-                       ? look->sees_changes
-                       : facts.connected || facts.listening || facts.protocol == PROTOCOL_NETLINK ||
-                             facts.protocol == PROTOCOL_OTHER;
-    if (found && settled)
+    bool is_final = facts.datagrams ? ctx->sees_changes
+                                    : facts.connected || facts.listening ||
+                                          facts.protocol == PROTOCOL_NETLINK ||
+                                          facts.protocol == PROTOCOL_OTHER;
+    if (found && is_final)
         channel->recheck_ns = NEVER;
     else
-        channel->recheck_ns = look->now + (!borrowed                              ? TABLE_RETRY_NS
-                                           : ++channel->look_ups > EAGER_LOOK_UPS ? BORROW_RETRY_NS
-                                                                                  : 0);
+        channel->recheck_ns = ctx->now + (!borrowed                              ? TABLE_RETRY_NS
+                                          : ++channel->look_ups > EAGER_LOOK_UPS ? BORROW_RETRY_NS
+                                                                                 : 0);
 }
 
-static struct channel *find_or_add(struct channels *channels, const char *link)
+static struct channel *find_or_add(struct channel_cache *channels, const char *link)
 {
     uint64_t inode = link ? link_inode(link) : 0;
     if (!inode)
@@ -207,37 +207,37 @@ static struct channel *find_or_add(struct channels *channels, const char *link)
     channel->inode = inode;
     if (channel_kind_of_link(link) == CHANNEL_PIPE)
         relabel(channel, CHANNEL_PIPE, copy_text("pipe"));
-    return remember(channels, channel);
+    return cache_channel(channels, channel);
 }
 
-struct channel *channel_open(const struct look *look, int descriptor, const char *link)
+struct channel *channel_open(const struct fd_context *ctx, int descriptor, const char *link)
 {
-    struct channel *channel = find_or_add(look->channels, link);
+    struct channel *channel = find_or_add(ctx->channels, link);
     if (channel &&
-        (look->now >= channel->recheck_ns || (channel->never_borrowed && look->may_borrow)))
-        look_up(look, channel, descriptor);
+        (ctx->now >= channel->recheck_ns || (channel->never_borrowed && ctx->may_borrow)))
+        look_up(ctx, channel, descriptor);
     return channel;
 }
 
-struct channel *channel_made(const struct look *look, int descriptor, struct socket_facts facts)
+struct channel *channel_add_new(const struct fd_context *ctx, int descriptor,
+                                struct socket_facts facts)
 {
-    struct channel *channel = find_or_add(
-        look->channels, links_read(look->links, look->tid, descriptor, false, look->now));
+    struct channel *channel = find_or_add(ctx->channels, links_read(ctx, descriptor, false));
     if (channel && !channel->label) {
-        set_nameless(channel, &facts);
-        channel->turn = TURN_NONE;
-        channel->turn_ns = look->now;
-        channel->recheck_ns = look->sees_changes ? NEVER : 0;
+        set_generic_label(channel, &facts);
+        channel->last_io = LAST_IO_NONE;
+        channel->last_io_ns = ctx->now;
+        channel->recheck_ns = ctx->sees_changes ? NEVER : 0;
     }
     return channel;
 }
 
-bool channel_is_nonblocking(const struct look *look, struct channel *channel, int descriptor)
+bool channel_is_nonblocking(const struct fd_context *ctx, struct channel *channel, int descriptor)
 {
-    if (!channel->flags_read_ns || look->now - channel->flags_read_ns > FLAGS_LIFETIME_NS) {
-        int flags = descriptor_flags(look->tid, descriptor);
+    if (!channel->flags_read_ns || ctx->now - channel->flags_read_ns > FLAGS_LIFETIME_NS) {
+        int flags = descriptor_flags(ctx->tid, descriptor);
         channel->nonblocking = flags >= 0 && (flags & O_NONBLOCK);
-        channel->flags_read_ns = look->now;
+        channel->flags_read_ns = ctx->now;
     }
     return channel->nonblocking;
 }

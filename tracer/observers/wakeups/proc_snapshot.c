@@ -1,4 +1,4 @@
-#include "tracer/observers/wakeups/census.h"
+#include "tracer/observers/wakeups/proc_snapshot.h"
 
 #include "base/clock.h"
 #include "tracer/os/proc.h"
@@ -25,72 +25,71 @@ static int by_tid(const void *left, const void *right)
     return a->tid - b->tid;
 }
 
-static void add_task(struct census *census, struct cpu_share share)
+static void add_task(struct proc_snapshot *snapshot, struct cpu_share share)
 {
     struct realtime_task task = {.share = share};
-    ARRAY_PUSH(&census->tasks, share);
+    ARRAY_PUSH(&snapshot->tasks, share);
     struct sched_param scheduling;
     if (sched_getparam(share.tid, &scheduling) == 0 && scheduling.sched_priority > 0 &&
         proc_thread_stat(share.tid, &task.stat))
-        ARRAY_PUSH(&census->realtime, task);
+        ARRAY_PUSH(&snapshot->realtime, task);
 }
 
-static void list_tasks(struct census *census, bool with_times)
+static void list_tasks(struct proc_snapshot *snapshot, bool with_times)
 {
     pid_list processes = proc_list_processes();
     ARRAY_FOREACH (pid, &processes) {
         pid_list threads = proc_list_threads(*pid);
         ARRAY_FOREACH (tid, &threads)
-            add_task(census, (struct cpu_share){*pid, *tid, with_times ? cpu_time(*tid) : 0});
+            add_task(snapshot, (struct cpu_share){*pid, *tid, with_times ? cpu_time(*tid) : 0});
         free(threads.items);
     }
     free(processes.items);
-    if (census->tasks.count)
-        qsort(census->tasks.items, census->tasks.count, sizeof(struct cpu_share), by_tid);
+    if (snapshot->tasks.count)
+        qsort(snapshot->tasks.items, snapshot->tasks.count, sizeof(struct cpu_share), by_tid);
 }
 
-static const struct cpu_share *find_task(const struct census *census, pid_t tid)
+static const struct cpu_share *find_task(const struct proc_snapshot *snapshot, pid_t tid)
 {
     struct cpu_share key = {.tid = tid};
-    return census->tasks.count
-               ? bsearch(&key, census->tasks.items, census->tasks.count, sizeof key, by_tid)
+    return snapshot->tasks.count
+               ? bsearch(&key, snapshot->tasks.items, snapshot->tasks.count, sizeof key, by_tid)
                : NULL;
 }
 
-const struct proc_stat *census_realtime_task(const struct census *census, pid_t tid)
+const struct proc_stat *snapshot_realtime_task(const struct proc_snapshot *snapshot, pid_t tid)
 {
-    ARRAY_FOREACH (task, &census->realtime) {
+    ARRAY_FOREACH (task, &snapshot->realtime)
         if (task->share.tid == tid)
             return &task->stat;
-    }
     return NULL;
 }
 
-bool census_has_task(const struct census *census, pid_t tid)
+bool snapshot_has_task(const struct proc_snapshot *snapshot, pid_t tid)
 {
-    return find_task(census, tid) != NULL;
+    return find_task(snapshot, tid) != NULL;
 }
 
-struct census census_take(bool with_task_times)
+struct proc_snapshot proc_snapshot_take(bool with_task_times)
 {
-    struct census census = {.begun_ns = now_ns()};
-    census.interrupts = read_whole_file("/proc/interrupts");
-    census.cpu_times = read_whole_file("/proc/stat");
-    list_tasks(&census, with_task_times);
-    census.ended_ns = now_ns();
-    return census;
+    struct proc_snapshot snapshot = {.begun_ns = now_ns()};
+    snapshot.interrupts = read_whole_file("/proc/interrupts");
+    snapshot.cpu_times = read_whole_file("/proc/stat");
+    list_tasks(&snapshot, with_task_times);
+    snapshot.ended_ns = now_ns();
+    return snapshot;
 }
 
-void census_free(struct census *census)
+void proc_snapshot_free(struct proc_snapshot *snapshot)
 {
-    free(census->tasks.items);
-    free(census->realtime.items);
-    free(census->interrupts);
-    free(census->cpu_times);
-    *census = (struct census){0};
+    free(snapshot->tasks.items);
+    free(snapshot->realtime.items);
+    free(snapshot->interrupts);
+    free(snapshot->cpu_times);
+    *snapshot = (struct proc_snapshot){0};
 }
 
-cpu_shares census_who_ran(const struct census *before, const struct census *after)
+cpu_shares snapshot_who_ran(const struct proc_snapshot *before, const struct proc_snapshot *after)
 {
     cpu_shares shares = {0};
     if (!before->tasks.count)
@@ -124,7 +123,7 @@ static int column_of_cpu(const char *table, int cpu)
     return -1;
 }
 
-/* Returns the interrupt's number, or -1 for the processor's own kinds, which tracing causes. */
+/* Returns the IRQ number, or -1 for rows such as LOC and RES, which tracing itself increases. */
 static long parse_interrupt(const char *line, int column, int64_t *count)
 {
     char *rest;
@@ -145,8 +144,8 @@ static void name_interrupt(long number, const char *line, struct interrupt_load 
     snprintf(load->name, sizeof load->name, "%ld (%.*s)", number, (int)(end - word), word);
 }
 
-struct interrupt_load census_busiest_interrupt(const struct census *before,
-                                               const struct census *after, int cpu)
+struct interrupt_load snapshot_busiest_interrupt(const struct proc_snapshot *before,
+                                                 const struct proc_snapshot *after, int cpu)
 {
     struct interrupt_load busiest = {0};
     if (!before->interrupts || !after->interrupts)
@@ -180,8 +179,8 @@ static bool parse_losses(const char *text, int cpu, struct cpu_losses *losses)
     return true;
 }
 
-struct cpu_losses census_cpu_losses(const struct census *before, const struct census *after,
-                                    int cpu)
+struct cpu_losses snapshot_cpu_losses(const struct proc_snapshot *before,
+                                      const struct proc_snapshot *after, int cpu)
 {
     struct cpu_losses old, new;
     if (!parse_losses(before->cpu_times, cpu, &old) || !parse_losses(after->cpu_times, cpu, &new))
