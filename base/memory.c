@@ -1,7 +1,6 @@
 #include "base/memory.h"
 
 #include <errno.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -20,14 +19,19 @@ char *copy_text(const char *text)
     return text ? allocated(strdup(text)) : NULL;
 }
 
+char *vformat_text(const char *format, va_list arguments)
+{
+    char *text;
+    return allocated(vasprintf(&text, format, arguments) < 0 ? NULL : text);
+}
+
 char *format_text(const char *format, ...)
 {
     va_list arguments;
-    char *text;
     va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
+    char *text = vformat_text(format, arguments);
     va_end(arguments);
-    return allocated(length < 0 ? NULL : text);
+    return text;
 }
 
 void *make_room(void *items, size_t count, size_t *room, size_t item_size)

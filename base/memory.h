@@ -2,6 +2,7 @@
  * survives as it does any other death of lattrace. */
 #pragma once
 
+#include <stdarg.h>
 #include <stddef.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -20,6 +21,7 @@ void *allocated(void *pointer) __attribute__((returns_nonnull));
 /* NULL stays NULL. */
 char *copy_text(const char *text);
 char *format_text(const char *format, ...) PRINTF_LIKE(1);
+char *vformat_text(const char *format, va_list arguments);
 
 #define ARRAY_OF(type) \
     struct {           \
@@ -39,6 +41,11 @@ void *make_room(void *items, size_t count, size_t *room, size_t item_size);
 #define ARRAY_FOREACH(item, array)                             \
     for (__typeof__((array)->items + 0) item = (array)->items; \
          (item) && (item) < (array)->items + (array)->count; (item)++)
+
+/* qsort must not be given the NULL of an empty array. */
+#define ARRAY_SORT(array, compare)                                                            \
+    ((array)->count ? qsort((array)->items, (array)->count, sizeof(*(array)->items), compare) \
+                    : (void)0)
 
 void free_at_scope_end(void *pointer_to_pointer);
 void close_at_scope_end(const int *descriptor);

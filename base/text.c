@@ -1,17 +1,18 @@
 #include "base/text.h"
 
 #include "base/clock.h"
-#include "base/memory.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistr.h>
+#include <uniwidth.h>
 
 static const char ELLIPSIS[] = "...";
 
-PRINTF_LIKE(1) static struct short_text short_text(const char *format, ...)
+struct short_text short_text(const char *format, ...)
 {
     struct short_text result;
     va_list arguments;
@@ -94,30 +95,16 @@ const char *plural(int64_t count)
     return count == 1 ? "" : "s";
 }
 
-/* The length of the UTF-8 character at TEXT, or 0 if there is none. A static binary on a bare host
- * has no UTF-8 locale for mbrtowc. */
-static size_t decode(const char *text, uint32_t *code)
+/* The length of the UTF-8 character at TEXT, or 0 if it is invalid. mbrtowc and wcwidth would need
+ * a UTF-8 locale, which a static binary on a bare host lacks. */
+static size_t decode(const char *text, ucs4_t *code)
 {
-    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
-    const unsigned char *bytes = (const unsigned char *)text;
-    *code = bytes[0];
-    if (*code < 0x80)
-        return 1;
-    if (*code < 0xc0 || *code > 0xf4)
-        return 0;
-    size_t length = 2 + (*code >= 0xe0) + (*code >= 0xf0);
-    *code &= 0x7fU >> length;
-    for (size_t i = 1; i < length; i++) {
-        if ((bytes[i] & 0xc0) != 0x80)
-            return 0;
-        *code = *code << 6 | (bytes[i] & 0x3f);
-    }
-    bool surrogate = *code >= 0xd800 && *code <= 0xdfff;
-    return *code < smallest[length] || *code > 0x10ffff || surrogate ? 0 : length;
+    int length = u8_strmbtouc(code, (const uint8_t *)text);
+    return MAX(length, 0);
 }
 
-/* Includes what reorders or breaks a line, and what XML forbids. */
-static bool is_control(uint32_t code)
+/* Also bidirectional controls, line separators and the noncharacters that XML forbids. */
+static bool is_control(ucs4_t code)
 {
     return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
            (code >= 0x2066 && code <= 0x2069) || code == 0xfffe || code == 0xffff;
@@ -133,7 +120,7 @@ static char *escape(const char *bytes, bool double_backslashes)
     char *escaped = allocated(malloc(plain + 4 * strlen(bytes + plain) + 1));
     char *out = mempcpy(escaped, bytes, plain);
     for (bytes += plain; *bytes;) {
-        uint32_t code;
+        ucs4_t code;
         size_t length = decode(bytes, &code);
         if (length == 0 || is_control(code)) {
             out += sprintf(out, "\\x%02x", (unsigned char)*bytes++);
@@ -158,21 +145,13 @@ char *sanitize_text(const char *bytes)
     return escape(bytes, false);
 }
 
-/* Steps over one character, and returns its width. */
+/* Advances *TEXT by one character, and returns its width. */
 static size_t step(const char **text)
 {
-    static const uint32_t wide[][2] = {{0x1100, 0x115f},  {0x2e80, 0xa4cf}, {0xac00, 0xd7a3},
-                                       {0xf900, 0xfaff},  {0xff00, 0xff60}, {0x1f300, 0x1faff},
-                                       {0x20000, 0x3fffd}};
-    uint32_t code;
+    ucs4_t code;
     size_t length = decode(*text, &code);
     *text += MAX(length, 1);
-    for (size_t i = 0; i < COUNT_OF(wide) && code >= wide[i][0]; i++) {
-        if (code <= wide[i][1])
-            return 2;
-    }
-    bool combining = code >= 0x300 && code <= 0x36f;
-    return combining ? 0 : 1;
+    return length == 0 || is_control(code) ? 1 : uc_width(code, "UTF-8");
 }
 
 size_t text_width(const char *text)
@@ -201,4 +180,32 @@ char *cut_start(const char *text, size_t width)
     while (*text && left + strlen(ELLIPSIS) > width)
         left -= step(&text);
     return format_text("%.*s%s", (int)width, ELLIPSIS, text);
+}
+
+int compare_text(const char *left, const char *right)
+{
+    return strcmp(left ?: "", right ?: "");
+}
+
+void replace_text(char **field, char *text)
+{
+    free(*field);
+    *field = text;
+}
+
+void append_item(char **list, const char *separator, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    AUTO_FREE char *item = vformat_text(format, arguments);
+    va_end(arguments);
+    replace_text(list, format_text("%s%s%s", *list ?: "", *list ? separator : "", item));
+}
+
+void text_list_clear(text_list *list)
+{
+    ARRAY_FOREACH (text, list)
+        free(*text);
+    free(list->items);
+    *list = (text_list){0};
 }

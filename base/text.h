@@ -1,13 +1,16 @@
 /* Numbers and untrusted bytes, as text for people. */
 #pragma once
 
-#include <stddef.h>
+#include "base/memory.h"
+
 #include <stdint.h>
 
 /* Returned by value, so that format_duration(ns).text can be an argument of printf. */
 struct short_text {
     char text[32];
 };
+
+struct short_text short_text(const char *format, ...) PRINTF_LIKE(1);
 
 /* Each gives "-" for UNMEASURED. */
 struct short_text format_duration(int64_t ns); /* 5.1us, 209ms, 3.00 s */
@@ -31,3 +34,14 @@ size_t text_width(const char *text);
 /* A copy that fits WIDTH columns, with "..." in place of its end, or of its start. */
 char *cut_end(const char *text, size_t width);
 char *cut_start(const char *text, size_t width);
+
+/* strcmp that takes NULL as "". */
+int compare_text(const char *left, const char *right);
+/* Frees *FIELD and gives it TEXT, which it then owns. */
+void replace_text(char **field, char *text);
+/* Appends to the string *LIST, after SEPARATOR unless *LIST is NULL. */
+void append_item(char **list, const char *separator, const char *format, ...) PRINTF_LIKE(3);
+
+typedef ARRAY_OF(char *) text_list;
+/* Frees the strings and the array. */
+void text_list_clear(text_list *list);

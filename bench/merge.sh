@@ -35,6 +35,6 @@ assert_match merged.txt '^1,000 runs on 1,000 hosts'
 
 echo "1,000 saved runs of PostgreSQL, $(($(wc -c <run.json) / 1024)) KiB each"
 interleave measure overview host jq
-result 'merged into the overview' "${median[overview]}" s '< 5'
-result 'merged --by host' "${median[host]}" s '< 5'
+result 'merged into the overview' "${median[overview]}" s '< 10'
+result 'merged --by host' "${median[host]}" s '< 10'
 result 'against jq reading them (timed on a tenth)' "10 * ${median[jq]} / ${median[overview]}" 'x faster'

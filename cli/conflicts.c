@@ -1,4 +1,5 @@
-#include "cli/conflicts.h"
+/* Options that cannot work together. */
+#include "cli/options.h"
 
 struct conflict {
     int key;
@@ -7,24 +8,24 @@ struct conflict {
 };
 
 static const struct conflict conflicts[] = {
-    {KEY_DOCTOR,
-     {KEY_COMMAND, 'p', 'n', KEY_LOAD, KEY_NOW, KEY_LIVE, KEY_BASELINE, 'o', KEY_FORMAT, KEY_JSON},
+    {OPT_DOCTOR,
+     {OPT_COMMAND, 'p', 'n', OPT_LOAD, OPT_NOW, OPT_LIVE, OPT_BASELINE, 'o', OPT_FORMAT, OPT_JSON},
      "it examines the host and prints plain text; run it alone"},
-    {KEY_LOAD,
-     {KEY_COMMAND, 'p', 'n', KEY_NOW, KEY_FOR, KEY_EVERY, KEY_LIVE, KEY_INLINE, KEY_BUDGET},
+    {OPT_LOAD,
+     {OPT_COMMAND, 'p', 'n', OPT_NOW, OPT_FOR, OPT_EVERY, OPT_LIVE, OPT_INLINE, OPT_BUDGET},
      "it reports on a run that is over (to compare a new run with it, use --baseline)"},
-    {KEY_NOW,
-     {KEY_COMMAND, KEY_FOR, KEY_EVERY, KEY_LIVE, KEY_INLINE, KEY_BUDGET, KEY_BASELINE, KEY_SLOW,
-      KEY_CPU, KEY_FAULTS, KEY_WAKEUPS, 'C', 'k', 'e', 'z', 'Z'},
+    {OPT_NOW,
+     {OPT_COMMAND, OPT_FOR, OPT_EVERY, OPT_LIVE, OPT_INLINE, OPT_BUDGET, OPT_BASELINE, OPT_SLOW,
+      OPT_CPU, OPT_FAULTS, OPT_WAKEUPS, 'C', 'k', 'e', 'z', 'Z'},
      "it takes one look at running processes and traces nothing"},
-    {KEY_INLINE, {'k'}, "a stack can be read only while its thread is stopped"},
-    {KEY_INLINE, {KEY_BUDGET}, "they are two ways to cut the cost of stops; choose one"},
+    {OPT_INLINE, {'k'}, "a stack can be read only while its thread is stopped"},
+    {OPT_INLINE, {OPT_BUDGET}, "they are two ways to cut the cost of stops; choose one"},
     {'z', {'Z'}, "no call both succeeds and fails; leave out both to see all"},
 };
 
 static const struct conflict saved_run_conflict = {
-    KEY_LOAD,
-    {'C', KEY_SLOW, 'P', 'z', 'Z'},
+    OPT_LOAD,
+    {'C', OPT_SLOW, 'P', 'z', 'Z'},
     "a saved run holds sums, not single calls; give it when tracing",
 };
 

@@ -1,19 +1,17 @@
 #include "cli/console.h"
 
 #include "base/text.h"
+#include "base/tty.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #define ERASE_TO_END_OF_LINE "\033[K"
 
 static char *format_message(const char *format, va_list arguments)
 {
-    char *text;
-    AUTO_FREE char *raw = allocated(vasprintf(&text, format, arguments) < 0 ? NULL : text);
+    AUTO_FREE char *raw = vformat_text(format, arguments);
     AUTO_FREE char *escaped = escape_text(raw);
     return format_text("lattrace: %s\n", escaped);
 }
@@ -25,24 +23,6 @@ void complain(const char *format, ...)
     AUTO_FREE char *message = format_message(format, arguments);
     va_end(arguments);
     fputs(message, stderr);
-}
-
-bool is_capable_terminal(int descriptor)
-{
-    const char *type = getenv("TERM");
-    return isatty(descriptor) && !(type && strcmp(type, "dumb") == 0);
-}
-
-int terminal_columns(int descriptor)
-{
-    struct winsize size = {0};
-    ioctl(descriptor, TIOCGWINSZ, &size);
-    return size.ws_col;
-}
-
-bool is_in_foreground(int descriptor)
-{
-    return tcgetpgrp(descriptor) == getpgrp();
 }
 
 static void put(struct console *console, char *text)

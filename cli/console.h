@@ -7,13 +7,6 @@
 /* Waits for stderr, so it is for when no process is being traced. */
 void complain(const char *format, ...) PRINTF_LIKE(1);
 
-/* Whether DESCRIPTOR is a terminal that understands escape sequences. */
-bool is_capable_terminal(int descriptor);
-/* 0 unless DESCRIPTOR is a terminal that knows. */
-int terminal_columns(int descriptor);
-/* Whether lattrace is in the foreground job of the terminal DESCRIPTOR. */
-bool is_in_foreground(int descriptor);
-
 /* Nothing that follows ever waits. */
 struct console {
     struct stream *stream;

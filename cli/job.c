@@ -1,7 +1,7 @@
 #include "cli/job.h"
 
 #include "base/memory.h"
-#include "cli/console.h"
+#include "base/tty.h"
 
 #include <fcntl.h>
 #include <signal.h>

@@ -2,8 +2,6 @@
 
 #include "base/clock.h"
 #include "cli/collector.h"
-#include "cli/conflicts.h"
-#include "cli/load_saved.h"
 #include "cli/values.h"
 #include "report/load/strace_log.h"
 
@@ -28,7 +26,6 @@ struct loader {
     struct outputs *outputs;
     bool is_baseline;
     struct profile *total;
-    struct saved_batch saved;
 
     /* A log stays open while more files of the same strace -ff may follow. */
     struct strace_log *log;
@@ -48,9 +45,13 @@ static bool read_piece(struct input *input)
     return input->size;
 }
 
-static bool merge_saved(struct loader *loader)
+/* Takes over RUN. */
+static void merge_run(struct loader *loader, struct profile *run)
 {
-    return saved_batch_merge(&loader->saved, &loader->total, outputs_console(loader->outputs));
+    if (loader->total)
+        profile_merge(loader->total, run);
+    else
+        loader->total = run;
 }
 
 static bool load_saved_run(struct loader *loader, struct input *input)
@@ -60,14 +61,18 @@ static bool load_saved_run(struct loader *loader, struct input *input)
         return refuse(loader, input->name, conflict);
 
     /* A little past the limit, for the parser to refuse. */
-    char *bytes;
+    AUTO_FREE char *bytes = NULL, *error = NULL;
     size_t size;
     FILE *whole = allocated(open_memstream(&bytes, &size));
     do
         fwrite(input->bytes, 1, input->size, whole);
     while (ftell(whole) <= (long)SAVED_RUN_MAX_MIB << 20 && read_piece(input));
     fclose(whole);
-    return !saved_batch_add(&loader->saved, input->name, bytes, size) || merge_saved(loader);
+    struct profile *run = saved_run_parse(bytes, size, &error);
+    if (!run)
+        return refuse(loader, input->name, error);
+    merge_run(loader, run);
+    return true;
 }
 
 /* The N of a file that strace -ff named PREFIX.N, or 0. */
@@ -111,7 +116,7 @@ static bool close_log(struct loader *loader)
     if (!strace_log_finish(loader->log))
         return refuse(loader, loader->log_name, NOT_LOADABLE);
     collect_last(&loader->collector, strace_log_time(loader->log));
-    merge_run(&loader->total, loader->collector.total);
+    merge_run(loader, loader->collector.total);
     loader->collector.total = NULL;
     discard_log(loader);
     return true;
@@ -193,12 +198,11 @@ static struct profile *load_files(struct loader *loader, const char **names, siz
     bool loaded = true;
     for (size_t i = 0; loaded && i < count; i++)
         loaded = load_file(loader, names[i]);
-    if (loaded && merge_saved(loader) && close_log(loader)) {
+    if (loaded && close_log(loader)) {
         if (loader->options->given['e'])
             profile_keep_calls(loader->total, loader->options->calls);
         return loader->total;
     }
-    saved_batch_clear(&loader->saved);
     discard_log(loader);
     profile_free(loader->total);
     outputs_wait(loader->outputs, -1);

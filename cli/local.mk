@@ -1,12 +1,11 @@
 lattrace_SOURCES += \
 	cli/collector.c cli/collector.h \
-	cli/conflicts.c cli/conflicts.h \
+	cli/conflicts.c \
 	cli/console.c cli/console.h \
 	cli/destination.c cli/destination.h \
 	cli/ending.c \
 	cli/job.c cli/job.h \
 	cli/load.c cli/load.h \
-	cli/load_saved.c cli/load_saved.h \
 	cli/main.c \
 	cli/option_table.c cli/option_table.h \
 	cli/options.c cli/options.h \

@@ -1,7 +1,5 @@
 #include "cli/option_table.h"
 
-#include <stdio.h>
-
 #define GROUP(title, number)          \
     {                                 \
         .doc = title, .group = number \
@@ -26,56 +24,56 @@ static const struct argp_option options[] = {
                               "pidof and pgrep"),
     OPTION("name", 'n', "NAME", "Attach to every process of this name"),
     OPTION("follow", 'f', NULL, "Descendants too, present and future"),
-    OPTION("for", KEY_FOR, "TIME", "Stop after TIME: 10s, 1.5m, 250ms"),
+    OPTION("for", OPT_FOR, "TIME", "Stop after TIME: 10s, 1.5m, 250ms"),
 
     GROUP("Which calls:", 2),
     OPTION("trace", 'e', "SET", "Only these, as in strace: read,write  %file  %net  %sync  "
                                 "!futex  /^epoll"),
-    OPTION("list-calls", KEY_LIST_CALLS, NULL, "Print the sets and calls that -e knows"),
+    OPTION("list-calls", OPT_LIST_CALLS, NULL, "Print the sets and calls that -e knows"),
     OPTION("path", 'P', "PATH", "Only calls on this path, or under it if it ends in /"),
     OPTION("successful", 'z', NULL, "Only calls that succeed"),
     OPTION("failed", 'Z', NULL, "Only calls that fail"),
 
     GROUP("The report:", 3),
-    OPTION("by", KEY_BY, "KEY", "A table for each process, thread, name, target or host, or one "
+    OPTION("by", OPT_BY, "KEY", "A table for each process, thread, name, target or host, or one "
                                 "for all"),
     OPTION("sort", 'S', "KEY", "Sort by time, calls, errors, p99, max, cpu, bytes or name"),
-    OPTION("top", KEY_TOP, "N", "Keep N rows, or all, and sum the rest"),
+    OPTION("top", OPT_TOP, "N", "Keep N rows, or all, and sum the rest"),
     OPTION(NULL, 'H', NULL, "A histogram for every row shown"),
-    OPTIONAL_VALUE("histogram", KEY_HISTOGRAM, "SET", "Histograms for the calls in SET, or as -H"),
-    OPTION("idle", KEY_IDLE, NULL, "Rank idle waiting with the rest"),
-    OPTION("every", KEY_EVERY, "TIME", "Report each interval as well"),
-    OPTION("live", KEY_LIVE, NULL, "Watch in a full-screen view"),
+    OPTIONAL_VALUE("histogram", OPT_HISTOGRAM, "SET", "Histograms for the calls in SET, or as -H"),
+    OPTION("idle", OPT_IDLE, NULL, "Rank idle waiting with the rest"),
+    OPTION("every", OPT_EVERY, "TIME", "Report each interval as well"),
+    OPTION("live", OPT_LIVE, NULL, "Watch in a full-screen view"),
 
     GROUP("Calls one by one:", 4),
     OPTION("calls", 'C', NULL, "Print a line for every call"),
-    OPTION("slow", KEY_SLOW, "TIME", "Print a line for calls at least this slow"),
+    OPTION("slow", OPT_SLOW, "TIME", "Print a line for calls at least this slow"),
     OPTION(NULL, 't', NULL, "Time of day on those lines; -tt with microseconds, -ttt since 1970"),
     OPTION("stacks", 'k', NULL, "Charge time to user stacks; with --slow, only of slow calls"),
 
     GROUP("Other questions:", 5),
-    OPTION("now", KEY_NOW, NULL, "What each thread is waiting in, without attaching"),
-    OPTIONAL_VALUE("cpu", KEY_CPU, "HZ", "Which code uses the CPU (199 samples a second)"),
-    OPTION("faults", KEY_FAULTS, NULL, "How long major page faults take, by file"),
-    OPTION("wakeups", KEY_WAKEUPS, NULL, "How late threads wake from timed waits, and why"),
-    OPTION("doctor", KEY_DOCTOR, NULL, "What works on this host, and why not"),
+    OPTION("now", OPT_NOW, NULL, "What each thread is waiting in, without attaching"),
+    OPTIONAL_VALUE("cpu", OPT_CPU, "HZ", "Which code uses the CPU (199 samples a second)"),
+    OPTION("faults", OPT_FAULTS, NULL, "How long major page faults take, by file"),
+    OPTION("wakeups", OPT_WAKEUPS, NULL, "How late threads wake from timed waits, and why"),
+    OPTION("doctor", OPT_DOCTOR, NULL, "What works on this host, and why not"),
 
     GROUP("The cost of tracing:", 6),
-    OPTION("budget", KEY_BUDGET, "PCT", "Slow no thread by more than PCT percent; busy ones are "
+    OPTION("budget", OPT_BUDGET, "PCT", "Slow no thread by more than PCT percent; busy ones are "
                                         "sampled"),
-    OPTION("inline", KEY_INLINE, NULL, "Time calls inside the target, with no stops; patches its "
+    OPTION("inline", OPT_INLINE, NULL, "Time calls inside the target, with no stops; patches its "
                                        "code in memory"),
-    OPTION("no-seccomp", KEY_NO_SECCOMP, NULL, "Launch without a filter, even with -e"),
+    OPTION("no-seccomp", OPT_NO_SECCOMP, NULL, "Launch without a filter, even with -e"),
 
     GROUP("Files:", 7),
     OPTION("output", 'o', "FILE", "Write to FILE, or to stdout for -; .json, .csv, .html, .svg, "
                                   ".folded and .prom choose the format"),
-    OPTION("format", KEY_FORMAT, "FORMAT", "text, json, csv, html, svg, folded or prom, whatever "
+    OPTION("format", OPT_FORMAT, "FORMAT", "text, json, csv, html, svg, folded or prom, whatever "
                                            "the extension"),
-    OPTION("json", KEY_JSON, NULL, "Short for --format=json"),
-    OPTION("load", KEY_LOAD, "FILE", "Report from saved .json runs or logs of strace -T; several "
+    OPTION("json", OPT_JSON, NULL, "Short for --format=json"),
+    OPTION("load", OPT_LOAD, "FILE", "Report from saved .json runs or logs of strace -T; several "
                                      "are merged"),
-    OPTION("baseline", KEY_BASELINE, "FILE", "Compare with this saved run"),
+    OPTION("baseline", OPT_BASELINE, "FILE", "Compare with this saved run"),
 
     GROUP("General:", -1),
     OPTION("quiet", 'q', NULL, "No notices or status line"),
@@ -104,14 +102,11 @@ const struct argp option_table = {
            "The exit status is the command's, or 125 if lattrace fails. See lattrace(1).",
 };
 
-struct option_name option_name(int key)
+struct short_text option_name(int key)
 {
-    struct option_name name = {"a command"};
-    if (key < KEY_COMMAND)
-        snprintf(name.text, sizeof name.text, "-%c", key);
     for (const struct argp_option *option = options; option->key || option->doc; option++) {
-        if (key > KEY_COMMAND && option->key == key)
-            snprintf(name.text, sizeof name.text, "--%s", option->name);
+        if (key > OPT_COMMAND && option->key == key)
+            return short_text("--%s", option->name);
     }
-    return name;
+    return key == OPT_COMMAND ? short_text("a command") : short_text("-%c", key);
 }

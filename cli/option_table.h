@@ -1,41 +1,39 @@
 /* The options, as --help lists them. */
 #pragma once
 
+#include "base/text.h"
+
 #include <argp.h>
 
 /* An option with a letter has that as its key. */
 enum option_key {
-    KEY_COMMAND = 256, /* stands for the words that follow the options */
-    KEY_FOR,
-    KEY_EVERY,
-    KEY_BY,
-    KEY_TOP,
-    KEY_HISTOGRAM,
-    KEY_IDLE,
-    KEY_SLOW,
-    KEY_CPU,
-    KEY_FAULTS,
-    KEY_WAKEUPS,
-    KEY_NOW,
-    KEY_BUDGET,
-    KEY_INLINE,
-    KEY_LIVE,
-    KEY_DOCTOR,
-    KEY_NO_SECCOMP,
-    KEY_FORMAT,
-    KEY_JSON,
-    KEY_LOAD,
-    KEY_BASELINE,
-    KEY_LIST_CALLS,
-    KEY_COUNT
+    OPT_COMMAND = 256, /* stands for the words that follow the options */
+    OPT_FOR,
+    OPT_EVERY,
+    OPT_BY,
+    OPT_TOP,
+    OPT_HISTOGRAM,
+    OPT_IDLE,
+    OPT_SLOW,
+    OPT_CPU,
+    OPT_FAULTS,
+    OPT_WAKEUPS,
+    OPT_NOW,
+    OPT_BUDGET,
+    OPT_INLINE,
+    OPT_LIVE,
+    OPT_DOCTOR,
+    OPT_NO_SECCOMP,
+    OPT_FORMAT,
+    OPT_JSON,
+    OPT_LOAD,
+    OPT_BASELINE,
+    OPT_LIST_CALLS,
+    OPT_COUNT
 };
 
 /* All but the parser. */
 extern const struct argp option_table;
 
-struct option_name {
-    char text[24];
-};
-
 /* "-p", "--for" or "a command". */
-struct option_name option_name(int key);
+struct short_text option_name(int key);

@@ -1,7 +1,6 @@
 #include "cli/options.h"
 
 #include "base/clock.h"
-#include "cli/conflicts.h"
 #include "cli/console.h"
 #include "cli/values.h"
 #include "tracer/observers/cpu/cpu.h"
@@ -15,11 +14,6 @@ static const char *const groupings[] = {
     [BY_TARGET] = "target",   [BY_HOST] = "host",     [BY_ALL] = "all",
 };
 
-static const char *const sort_keys[] = {
-    [SORT_TIME] = "time", [SORT_CALLS] = "calls", [SORT_ERRORS] = "errors", [SORT_P99] = "p99",
-    [SORT_MAX] = "max",   [SORT_CPU] = "cpu",     [SORT_BYTES] = "bytes",   [SORT_NAME] = "name",
-};
-
 /* Every function here that returns text returns NULL or an error, for the caller to free. */
 
 static char *bad_value(int key, const char *value, const char *wanted)
@@ -30,7 +24,7 @@ static char *bad_value(int key, const char *value, const char *wanted)
 static char *take_word(int key, const char *value, const char *const *words, size_t count,
                        unsigned *choice)
 {
-    char list[128] = "";
+    AUTO_FREE char *list = NULL;
     for (unsigned i = 0; i < count; i++) {
         if (!words[i])
             continue;
@@ -38,9 +32,7 @@ static char *take_word(int key, const char *value, const char *const *words, siz
             *choice = i;
             return NULL;
         }
-        size_t length = strlen(list);
-        const char *separator = i + 1 < count ? ", " : " or ";
-        snprintf(list + length, sizeof list - length, "%s%s", length ? separator : "", words[i]);
+        append_item(&list, i + 1 < count ? ", " : " or ", "%s", words[i]);
     }
     return bad_value(key, value, list);
 }
@@ -49,7 +41,7 @@ static char *take_time(int key, const char *value, int64_t *ns)
 {
     if (!parse_time(value, ns))
         return bad_value(key, value, "a time such as 10s, 1.5m or 250ms");
-    return key != KEY_SLOW && *ns < NS_PER_MS ? bad_value(key, value, "1ms or more") : NULL;
+    return key != OPT_SLOW && *ns < NS_PER_MS ? bad_value(key, value, "1ms or more") : NULL;
 }
 
 static char *take_pids(struct options *options, const char *value)
@@ -72,7 +64,7 @@ static char *take_top(struct options *options, const char *value)
 {
     int rows = INT_MAX;
     if (strcasecmp(value, "all") != 0 && !parse_whole_number(value, 1, INT_MAX, &rows))
-        return bad_value(KEY_TOP, value, "a number of rows, 1 or more, or 'all'");
+        return bad_value(OPT_TOP, value, "a number of rows, 1 or more, or 'all'");
     options->report.top = rows;
     return NULL;
 }
@@ -81,7 +73,7 @@ static char *take_budget(double *budget, const char *value)
 {
     if (parse_percentage(value, budget) && *budget > 0 && *budget <= 1)
         return NULL;
-    return bad_value(KEY_BUDGET, value, "a percentage above 0 and up to 100");
+    return bad_value(OPT_BUDGET, value, "a percentage above 0 and up to 100");
 }
 
 static char *take_rate(int *hz, const char *value)
@@ -90,7 +82,7 @@ static char *take_rate(int *hz, const char *value)
     if (!value || parse_whole_number(value, 1, CPU_MAX_HZ, hz))
         return NULL;
     AUTO_FREE char *wanted = format_text("1 to %d samples a second", CPU_MAX_HZ);
-    return bad_value(KEY_CPU, value, wanted);
+    return bad_value(OPT_CPU, value, wanted);
 }
 
 static char *take_name(int key, word_list *list, const char *value)
@@ -110,40 +102,40 @@ static char *take_option(struct options *options, int key, const char *value)
         return take_name(key, &options->paths, value);
     case 'o':
         return take_name(key, &options->outputs, value);
-    case KEY_LOAD:
+    case OPT_LOAD:
         return take_name(key, &options->loads, value);
     case 'e':
         return take_calls(&options->calls, value);
-    case KEY_FOR:
+    case OPT_FOR:
         return take_time(key, value, &options->for_ns);
-    case KEY_EVERY:
+    case OPT_EVERY:
         return take_time(key, value, &options->every_ns);
-    case KEY_SLOW:
+    case OPT_SLOW:
         return take_time(key, value, &options->trace.slow_ns);
-    case KEY_BY:
+    case OPT_BY:
         return take_word(key, value, groupings, COUNT_OF(groupings), &options->report.by);
     case 'S':
-        return take_word(key, value, sort_keys, COUNT_OF(sort_keys), &options->report.sort);
-    case KEY_TOP:
+        return take_word(key, value, SORT_NAMES, SORT_KEY_COUNT, &options->report.sort);
+    case OPT_TOP:
         return take_top(options, value);
-    case KEY_BUDGET:
+    case OPT_BUDGET:
         return take_budget(&options->trace.budget, value);
-    case KEY_CPU:
+    case OPT_CPU:
         return take_rate(&options->trace.cpu_hz, value);
-    case KEY_JSON:
-    case KEY_FORMAT:
+    case OPT_JSON:
+    case OPT_FORMAT:
         options->format_forced = true;
         return format_by_name(value ? value : "json", &options->format)
                    ? NULL
                    : bad_value(key, value, "text, json, csv, html, svg, folded or prom");
     case 'H':
-    case KEY_HISTOGRAM:
+    case OPT_HISTOGRAM:
         options->report.all_histograms |= !value;
         return value ? take_calls(&options->histogram_calls, value) : NULL;
     case 't':
         options->line_style.time += options->line_style.time < TIME_UNIX;
         return NULL;
-    case KEY_BASELINE:
+    case OPT_BASELINE:
         options->baseline = value;
         return NULL;
     default:
@@ -154,13 +146,13 @@ static char *take_option(struct options *options, int key, const char *value)
 /* The shell splits `-p $(pidof nginx)` and `--load *.json` into several words. */
 static char *take_bare_word(struct options *options, struct argp_state *state, const char *word)
 {
-    if (options->given[KEY_LOAD] && !state->quoted)
-        return take_name(KEY_LOAD, &options->loads, word);
+    if (options->given[OPT_LOAD] && !state->quoted)
+        return take_name(OPT_LOAD, &options->loads, word);
     if (options->given['p'] && parse_pids(word, &options->pids))
         return NULL;
     if (strcmp(state->argv[state->next - 2], "--cpu") == 0 && !word[strspn(word, "0123456789")])
         return take_rate(&options->trace.cpu_hz, word);
-    options->given[KEY_COMMAND] = true;
+    options->given[OPT_COMMAND] = true;
     options->trace.command = state->argv + state->next - 1;
     state->next = state->argc;
     return NULL;
@@ -174,7 +166,7 @@ static error_t parse_key(int key, char *value, struct argp_state *state)
         state->err_stream = NULL; /* getopt's one line is enough */
     } else if (key == ARGP_KEY_ARG) {
         error = take_bare_word(options, state, value);
-    } else if (key > 0 && key < KEY_COUNT) {
+    } else if (key > 0 && key < OPT_COUNT) {
         options->given[key] = true;
         error = take_option(options, key, value);
     } else {
@@ -189,18 +181,18 @@ static enum mode choose_mode(const bool *given)
 {
     return given['h']              ? MODE_HELP
            : given['V']            ? MODE_VERSION
-           : given[KEY_LIST_CALLS] ? MODE_LIST_CALLS
-           : given[KEY_DOCTOR]     ? MODE_DOCTOR
-           : given[KEY_LOAD]       ? MODE_LOAD
-           : given[KEY_NOW]        ? MODE_NOW
+           : given[OPT_LIST_CALLS] ? MODE_LIST_CALLS
+           : given[OPT_DOCTOR]     ? MODE_DOCTOR
+           : given[OPT_LOAD]       ? MODE_LOAD
+           : given[OPT_NOW]        ? MODE_NOW
                                    : MODE_TRACE;
 }
 
 static bool times_calls(const bool *given)
 {
-    return !(given[KEY_CPU] || given[KEY_FAULTS] || given[KEY_WAKEUPS]) || given['e'] ||
-           given['C'] || given[KEY_SLOW] || given['k'] || given['z'] || given['Z'] ||
-           given[KEY_INLINE];
+    return !(given[OPT_CPU] || given[OPT_FAULTS] || given[OPT_WAKEUPS]) || given['e'] ||
+           given['C'] || given[OPT_SLOW] || given['k'] || given['z'] || given['Z'] ||
+           given[OPT_INLINE];
 }
 
 enum format output_format(const struct options *options, const char *name)
@@ -219,7 +211,7 @@ static bool implies_stacks(const struct options *options)
     bool needed = format_needs_stacks(options->format);
     for (size_t i = 0; i < options->outputs.count; i++)
         needed |= format_needs_stacks(output_format(options, options->outputs.items[i]));
-    return needed && options->calls && !options->given[KEY_CPU] && !options->given[KEY_INLINE];
+    return needed && options->calls && !options->given[OPT_CPU] && !options->given[OPT_INLINE];
 }
 
 static void fill_trace_options(struct options *options)
@@ -235,12 +227,12 @@ static void fill_trace_options(struct options *options)
     trace->name_count = options->names.count;
     trace->follow = given['f'];
     trace->calls = options->calls;
-    trace->no_seccomp = given[KEY_NO_SECCOMP];
-    trace->in_process = given[KEY_INLINE];
-    trace->log_calls = given['C'] || given[KEY_SLOW];
+    trace->no_seccomp = given[OPT_NO_SECCOMP];
+    trace->in_process = given[OPT_INLINE];
+    trace->log_calls = given['C'] || given[OPT_SLOW];
     trace->stacks = given['k'] || implies_stacks(options);
-    trace->faults = given[KEY_FAULTS];
-    trace->wakeups = given[KEY_WAKEUPS];
+    trace->faults = given[OPT_FAULTS];
+    trace->wakeups = given[OPT_WAKEUPS];
 }
 
 static void fill_report_options(struct options *options)
@@ -256,9 +248,9 @@ static void fill_report_options(struct options *options)
         .slow_ns = options->trace.slow_ns,
     };
     options->report.histogram_calls = options->histogram_calls;
-    options->report.rank_idle = given[KEY_IDLE];
+    options->report.rank_idle = given[OPT_IDLE];
     options->line_style.json = options->format_forced && options->format == FORMAT_JSON;
-    options->live = given[KEY_LIVE];
+    options->live = given[OPT_LIVE];
     options->quiet = given['q'];
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/option_table.h"
-#include "report/recorder.h"
+#include "report/record/recorder.h"
 #include "report/report.h"
 #include "tracer/options.h"
 #include "tracer/os/proc.h"
@@ -41,12 +41,17 @@ struct options {
     word_list names, paths;
     struct selection *calls, *histogram_calls;
 
-    bool given[KEY_COUNT];
+    bool given[OPT_COUNT];
 };
 
 /* False if the command line is wrong, which it has then said. Free OPTIONS either way. */
 bool options_parse(struct options *options, int argc, char **argv);
 void options_free(struct options *options);
+
+/* Each returns NULL, or an error for the caller to free. The second finds options that work on a
+ * log of strace, but not on a saved run. */
+char *find_conflict(const struct options *options);
+char *find_saved_run_conflict(const struct options *options);
 
 /* The format of the output NAME, which is NULL for the default one. */
 enum format output_format(const struct options *options, const char *name);

@@ -1,5 +1,6 @@
 #include "cli/outputs.h"
 
+#include "base/tty.h"
 #include "cli/destination.h"
 
 #include <errno.h>
@@ -180,19 +181,13 @@ void outputs_write_lines(struct outputs *outputs, struct recorder *recorder, boo
     }
 }
 
-static bool wants_colour(const struct output *output)
-{
-    const char *no_colour = getenv("NO_COLOR");
-    return !(no_colour && *no_colour) &&
-           is_capable_terminal(destination_descriptor(&output->destination));
-}
-
 static void write_report(struct outputs *outputs, struct output *output,
                          const struct profile *profile, const char *heading)
 {
     struct report_options view = outputs->options->report;
-    view.colour = wants_colour(output);
-    view.width = terminal_columns(destination_descriptor(&output->destination));
+    int descriptor = destination_descriptor(&output->destination);
+    view.colour = colour_is_allowed() && is_capable_terminal(descriptor);
+    view.width = terminal_columns(descriptor);
     bool among_others = output->destination.stream && (heading || output->takes_lines);
 
     char *bytes;

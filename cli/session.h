@@ -3,7 +3,7 @@
 
 #include "cli/collector.h"
 #include "cli/job.h"
-#include "report/visual/live.h"
+#include "report/live/live.h"
 #include "tracer/tracer.h"
 
 /* Returns lattrace's wait status: a launched command's own, unless lattrace failed. */

@@ -42,7 +42,7 @@ static char *describe_tracees(const struct tracer_status *status)
 {
     return format_text("%zu process%s, %zu thread%s", status->processes,
                        status->processes == 1 ? "" : "es", status->threads,
-                       status->threads == 1 ? "" : "s");
+                       plural((int64_t)status->threads));
 }
 
 static void announce(struct session *session)
@@ -160,9 +160,7 @@ static void take_signals(struct session *session, struct progress *progress)
         case SIGUSR1:
             report_so_far(session);
             break;
-        case SIGWINCH:
-            if (session->live)
-                live_resize(session->live);
+        case SIGWINCH: /* It ends the poll, after which the live view is redrawn. */
             break;
         case SIGCONT:
             if (session->live)

@@ -1,13 +1,10 @@
 #include "report/report.h"
 
-#include "report/formats/formats.h"
-#include "report/visual/visual.h"
-
 #include <string.h>
 
 static const struct {
     const char *name, *alias;
-    void (*write)(FILE *out, const struct profile *profile, const struct report_options *options);
+    format_writer *write;
 } FORMATS[FORMAT_COUNT] = {
     [FORMAT_TEXT] = {"text", "txt", write_text},
     [FORMAT_JSON] = {"json", "jsonl", write_json},
@@ -17,11 +14,6 @@ static const struct {
     [FORMAT_FOLDED] = {"folded", NULL, write_folded},
     [FORMAT_PROMETHEUS] = {"prom", "prometheus", write_prometheus},
 };
-
-const char *format_name(enum format format)
-{
-    return FORMATS[format].name;
-}
 
 bool format_by_name(const char *name, enum format *format)
 {

@@ -2,7 +2,6 @@
  * the names that the writer and the reader of saved runs share. */
 #pragma once
 
-#include "base/text.h"
 #include "report/profile/profile.h"
 
 #include <stdio.h>
@@ -41,7 +40,7 @@ struct usage_field {
     size_t offset;
 };
 
-enum { USAGE_FIELD_COUNT = 7 };
+enum { SAVED_RUN_VERSION = 1, USAGE_FIELD_COUNT = 7 };
 
 extern const struct row_list ROW_LISTS[ROW_KIND_COUNT];
 extern const struct usage_field USAGE_FIELDS[USAGE_FIELD_COUNT];

@@ -1,7 +1,6 @@
 /* Writes a saved run. */
 #include "report/formats/formats.h"
 #include "report/formats/json.h"
-#include "report/report.h"
 #include "report/views/views.h"
 
 #include <string.h>

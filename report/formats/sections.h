@@ -1,8 +1,8 @@
 /* The parts of the text report. Each writes nothing if it has nothing to say. */
 #pragma once
 
-#include "report/formats/page.h"
 #include "report/views/views.h"
+#include "report/visual/text_page.h"
 
 /* How many lines each part may take. 0 is no limit. */
 struct room {

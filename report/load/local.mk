@@ -1,5 +1,8 @@
 liblattrace_a_SOURCES += \
+	report/load/json_reader.c report/load/json_reader.h \
 	report/load/line_buffer.c report/load/line_buffer.h \
+	report/load/saved_rows.c \
+	report/load/saved_run.c report/load/saved_run.h \
 	report/load/slice.h \
 	report/load/strace_arguments.c report/load/strace_arguments.h \
 	report/load/strace_calls.c report/load/strace_calls.h \

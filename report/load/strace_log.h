@@ -1,7 +1,7 @@
 /* Reads the output of strace -T into a recorder, in pieces of any size and in bounded memory. */
 #pragma once
 
-#include "report/recorder.h"
+#include "report/record/recorder.h"
 #include "syscalls/selection.h"
 
 struct strace_log;

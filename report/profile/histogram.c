@@ -2,7 +2,7 @@
 
 #include "base/event.h"
 #include "base/memory.h"
-#include "report/profile/stats.h"
+#include "report/profile/capped.h"
 
 #include <math.h>
 #include <string.h>
@@ -147,7 +147,8 @@ int64_t histogram_ceiling(int64_t ns)
     return capped_sum(histogram_floor(ns), INT64_C(1) << shift_for(ns));
 }
 
-int64_t histogram_at_rank(const struct histogram *histogram, int64_t rank)
+/* The duration of the RANKth fastest, counting from 1. */
+static int64_t histogram_at_rank(const struct histogram *histogram, int64_t rank)
 {
     if (histogram->count == 0)
         return UNMEASURED;
@@ -168,7 +169,7 @@ int64_t histogram_percentile(const struct histogram *histogram, double fraction)
 {
     const double rounding_error = 1e-7;
     double rank = ceil(fraction * (double)histogram->count - rounding_error);
-    return histogram_at_rank(histogram, whole_number(rank));
+    return histogram_at_rank(histogram, capped_integer(rank));
 }
 
 int64_t octave_low_ns(size_t octave)

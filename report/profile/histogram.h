@@ -35,8 +35,7 @@ struct bucket histogram_bucket(const struct histogram *histogram, size_t positio
 int64_t histogram_floor(int64_t ns);
 int64_t histogram_ceiling(int64_t ns);
 
-/* The duration of the RANKth fastest, from 1, or of a FRACTION of all. UNMEASURED if empty. */
-int64_t histogram_at_rank(const struct histogram *histogram, int64_t rank);
+/* FRACTION is from 0 to 1. UNMEASURED if the histogram is empty. */
 int64_t histogram_percentile(const struct histogram *histogram, double fraction);
 
 /* The log2 view. Bounds double from 1 us, and again from 1 ms and 1 s, so that they read well:

@@ -1,4 +1,3 @@
-#include "report/profile/build.h"
 #include "report/profile/trim.h"
 
 #include <string.h>

@@ -1,5 +1,5 @@
 /* One process's part of a profile. */
-#include "report/profile/build.h"
+#include "report/profile/profile.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -21,14 +21,9 @@ static bool same_row(const void *left_entry, const void *right_entry)
            strcmp(left->label, right->label) == 0;
 }
 
-struct row *process_find_row(const struct process_profile *process, const struct row_key *key)
-{
-    return process->row_index ? hash_lookup(process->row_index, key) : NULL;
-}
-
 struct stats *process_stats(struct process_profile *process, const struct row_key *key)
 {
-    struct row *row = process_find_row(process, key);
+    struct row *row = process->row_index ? hash_lookup(process->row_index, key) : NULL;
     if (row)
         return &row->stats;
     size_t operation_size = strlen(key->operation) + 1, label_size = strlen(key->label) + 1;
@@ -49,12 +44,6 @@ void row_free(struct row *row)
 {
     stats_clear(&row->stats);
     free(row);
-}
-
-void replace_text(char **field, char *text)
-{
-    free(*field);
-    *field = text;
 }
 
 static void free_thread_name(void *entry)

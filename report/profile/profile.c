@@ -1,7 +1,5 @@
-#include "report/profile/build.h"
+#include "report/profile/profile.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 enum { MAX_CAVEATS = 100, SLOWEST_KEPT = 10, WAKEUPS_KEPT = 64 };
@@ -75,26 +73,6 @@ struct process_profile *profile_process(struct profile *profile, const char *hos
     lookup_add(profile->process_index, process);
     ARRAY_PUSH(&profile->processes, process);
     return process;
-}
-
-void text_list_clear(text_list *list)
-{
-    ARRAY_FOREACH (text, list)
-        free(*text);
-    free(list->items);
-    *list = (text_list){0};
-}
-
-void append_item(char **list, const char *separator, const char *format, ...)
-{
-    va_list arguments;
-    char *item;
-    va_start(arguments, format);
-    int length = vasprintf(&item, format, arguments);
-    va_end(arguments);
-    item = allocated(length < 0 ? NULL : item);
-    replace_text(list, format_text("%s%s%s", *list ? *list : "", *list ? separator : "", item));
-    free(item);
 }
 
 void profile_add_caveat(struct profile *profile, const char *text)

@@ -1,7 +1,7 @@
 #include "report/profile/series.h"
 
 #include "base/memory.h"
-#include "report/profile/stats.h"
+#include "report/profile/capped.h"
 
 static void halve(struct series *series)
 {

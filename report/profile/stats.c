@@ -1,10 +1,8 @@
 #include "report/profile/stats.h"
 
-#include "base/memory.h"
 #include "syscalls/syscalls.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
 
 const char *const WAIT_CLASS_NAMES[] = {"work", "blocked", "idle", "unclear"};
@@ -12,12 +10,6 @@ const char *const WAIT_CLASS_NAMES[] = {"work", "blocked", "idle", "unclear"};
 bool is_futex(const char *operation)
 {
     return strncmp(operation, "futex", strlen("futex")) == 0;
-}
-
-static int64_t capped_product(int64_t value, int64_t count)
-{
-    int64_t product;
-    return __builtin_mul_overflow(value, count, &product) ? INT64_MAX : product;
 }
 
 void stats_add(struct stats *stats, const struct span *span)
@@ -83,13 +75,8 @@ void stats_clear(struct stats *stats)
 
 struct short_text error_label(int error)
 {
-    struct short_text label;
     const char *name = errno_name(error);
-    if (name)
-        snprintf(label.text, sizeof label.text, "%s", name);
-    else
-        snprintf(label.text, sizeof label.text, "errno_%d", error);
-    return label;
+    return name ? short_text("%s", name) : short_text("errno_%d", error);
 }
 
 int64_t stats_errors(const struct stats *stats)
@@ -139,6 +126,6 @@ int64_t stats_mean_ns(const struct stats *stats)
         struct bucket bucket = histogram_bucket(histogram, i);
         sum += ((double)bucket.low_ns + (double)bucket.high_ns) / 2 * (double)bucket.count;
     }
-    int64_t mean = whole_number(sum / (double)histogram->count);
+    int64_t mean = capped_integer(sum / (double)histogram->count);
     return MIN(MAX(mean, histogram->min_ns), histogram->max_ns);
 }

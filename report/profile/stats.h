@@ -3,6 +3,7 @@
 
 #include "base/event.h"
 #include "base/text.h"
+#include "report/profile/capped.h"
 #include "report/profile/histogram.h"
 
 enum { WAIT_CLASS_COUNT = WAIT_UNCLEAR + 1, SPAN_KIND_COUNT = SPAN_WAKEUP + 1 };
@@ -46,20 +47,3 @@ int64_t stats_retries(const struct stats *stats);
 int64_t stats_total_ns(const struct stats *stats);
 int64_t stats_cpu_ns(const struct stats *stats);
 int64_t stats_mean_ns(const struct stats *stats);
-
-/* A sum of figures that are not negative, which stops at the largest instead of wrapping. */
-static inline int64_t capped_sum(int64_t left, int64_t right)
-{
-    return left > INT64_MAX - right ? INT64_MAX : left + right;
-}
-
-static inline void add_to(int64_t *sum, int64_t more)
-{
-    *sum = capped_sum(*sum, more);
-}
-
-/* Likewise for a conversion. */
-static inline int64_t whole_number(double value)
-{
-    return value < 0x1p63 ? (int64_t)value : INT64_MAX;
-}

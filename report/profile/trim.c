@@ -1,7 +1,5 @@
 #include "report/profile/trim.h"
 
-#include "report/profile/build.h"
-
 #include <string.h>
 
 #define OTHER_CALLERS "(other callers)\t(other stacks)\n"
@@ -173,8 +171,7 @@ static void fold_rows(struct profile *profile, enum row_kind kind, size_t cost)
     candidate_list list = {0};
     ARRAY_FOREACH (process, &profile->processes)
         add_candidates(&list, *process, kind);
-    if (list.count)
-        qsort(list.items, list.count, sizeof *list.items, lightest_first);
+    ARRAY_SORT(&list, lightest_first);
     pid_t last_tid = 0;
     ARRAY_FOREACH (candidate, &list) {
         struct row *row = candidate->row;
@@ -248,8 +245,7 @@ static void fold_exited(struct profile *profile)
         else if ((*process)->ended)
             ARRAY_PUSH(&list, (struct candidate){*process, NULL, weight_of_process(*process)});
     }
-    if (list.count)
-        qsort(list.items, list.count, sizeof *list.items, lightest_first);
+    ARRAY_SORT(&list, lightest_first);
     for (size_t i = 0; i + (size_t)MAX_EXITED_PROCESSES / 4 * 3 < list.count; i++)
         fold_process(folded_process(profile, list.items[i].process, &names), list.items[i].process);
     free(list.items);

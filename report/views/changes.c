@@ -143,8 +143,7 @@ static pair_list pair_up(const struct table *before, const struct table *after, 
         pair.set_apart = !rank_idle && only_idled(pair.before) && only_idled(pair.after);
         ARRAY_PUSH(&pairs, pair);
     }
-    if (pairs.count)
-        qsort(pairs.items, pairs.count, sizeof *pairs.items, largest_change_first);
+    ARRAY_SORT(&pairs, largest_change_first);
     return pairs;
 }
 

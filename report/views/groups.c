@@ -3,6 +3,11 @@
 
 #include <string.h>
 
+const char *const SORT_NAMES[] = {
+    [SORT_TIME] = "time", [SORT_CALLS] = "calls", [SORT_ERRORS] = "errors", [SORT_P99] = "p99",
+    [SORT_MAX] = "max",   [SORT_CPU] = "cpu",     [SORT_BYTES] = "bytes",   [SORT_NAME] = "name",
+};
+
 struct gathering {
     const struct query *query;
     Hash_table *index;

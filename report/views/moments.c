@@ -1,6 +1,5 @@
 /* Single calls: the slowest, and those that have not returned. */
 
-#include "report/profile/build.h"
 #include "report/views/rows.h"
 
 #include <string.h>
@@ -188,8 +187,7 @@ struct table *table_of_in_flight(const struct profile *profile, enum class_filte
         }
     }
     hash_free(index);
-    if (crowds.count)
-        qsort(crowds.items, crowds.count, sizeof(struct crowd *), most_urgent_first);
+    ARRAY_SORT(&crowds, most_urgent_first);
     struct table *table = table_new(IN_FLIGHT_COLUMNS, COUNT_OF(IN_FLIGHT_COLUMNS));
     ARRAY_FOREACH (crowd, &crowds) {
         add_crowd(table, *crowd);

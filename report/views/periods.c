@@ -122,7 +122,7 @@ text_list summary_periods(const struct profile *profile)
         ARRAY_PUSH(&sentences,
                    format_text("%s %d wakes up to %s late at a steady period: every %s",
                                level->thread, level->tid, format_duration(level->duration_ns).text,
-                               format_duration(whole_number(period * NS_PER_US)).text));
+                               format_duration(capped_integer(period * NS_PER_US)).text));
     }
     free(found.items);
     return sentences;

@@ -270,8 +270,7 @@ static line_list sum_by_name(struct line *lines, size_t count)
         sum.row.scope.process = end == start + 1 ? first : NULL;
         ARRAY_PUSH(&sums, sum);
     }
-    if (sums.count)
-        qsort(sums.items, sums.count, sizeof *sums.items, busiest_first);
+    ARRAY_SORT(&sums, busiest_first);
     return sums;
 }
 

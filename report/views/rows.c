@@ -65,9 +65,7 @@ static int compare_named_times(const void *left_entry, const void *right_entry)
 
 void ranking_sort(struct ranking *ranking)
 {
-    if (ranking->entries.count)
-        qsort(ranking->entries.items, ranking->entries.count, sizeof(struct named_time *),
-              compare_named_times);
+    ARRAY_SORT(&ranking->entries, compare_named_times);
 }
 
 void ranking_clear(struct ranking *ranking)
@@ -87,9 +85,4 @@ int64_t share_of(int64_t part, int64_t whole)
     if (part < 0 || whole <= 0)
         return UNMEASURED;
     return (int64_t)((double)MIN(part, whole) / (double)whole * WHOLE_SHARE + 0.5);
-}
-
-int compare_text(const char *left, const char *right)
-{
-    return strcmp(left ? left : "", right ? right : "");
 }

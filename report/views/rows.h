@@ -48,8 +48,6 @@ char *mostly_text(const struct profile *profile, const struct table_row *row,
 
 /* In millionths, or UNMEASURED. */
 int64_t share_of(int64_t part, int64_t whole);
-/* Takes NULL as "". */
-int compare_text(const char *left, const char *right);
 
 /* For qsort: negative if LEFT is the larger. */
 static inline int largest_first(int64_t left, int64_t right)

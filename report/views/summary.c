@@ -222,12 +222,3 @@ text_list summary_warnings(const struct profile *profile)
         ARRAY_PUSH(&notes, copy_text(*caveat));
     return notes;
 }
-
-text_list summary_notes(const struct profile *profile)
-{
-    text_list notes = summary_warnings(profile);
-    char *clock = summary_clock(profile);
-    if (clock)
-        ARRAY_PUSH(&notes, clock);
-    return notes;
-}

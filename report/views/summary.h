@@ -23,7 +23,5 @@ bool summary_is_snapshot(const struct profile *profile);
 text_list summary_warnings(const struct profile *profile);
 /* The engine, its clock and the clock's resolution, or NULL. */
 char *summary_clock(const struct profile *profile);
-/* Both together. */
-text_list summary_notes(const struct profile *profile);
 /* A sentence for each thread whose worst wake-ups recur at a steady period. */
 text_list summary_periods(const struct profile *profile);

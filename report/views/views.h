@@ -1,7 +1,7 @@
 /* Tables made from a profile. The caller frees each. A TOP of 0 keeps every row. */
 #pragma once
 
-#include "report/options.h"
+#include "report/views/options.h"
 #include "report/views/table.h"
 
 /* What tells the rows of a table apart. */

@@ -1,16 +1,13 @@
 #include "report/visual/flame.h"
 
-#include "report/views/summary.h"
+#include "report/views/rows.h"
 #include "report/visual/markup.h"
-#include "report/visual/visual.h"
 
 #include <string.h>
 
 enum {
     FRAME_HEIGHT = 19,
     HEADER_HEIGHT = 72, /* title, legend and the line that describes the frame pointed at */
-    MARGIN = 16,
-    IMAGE_WIDTH = 1200,
     LIBRARY_COLOURS = 6,
     MAX_FRAMES = 10000,
     LEGEND_NAME_WIDTH = 24,
@@ -168,9 +165,7 @@ void flame_write(FILE *out, const struct stack_set *set)
     struct flame flame = {.out = out, .set = set, .least_ns = least_drawn_ns(set->root)};
     Hash_table *library_index = lookup_by_name_new(free);
     weigh_libraries(&flame, library_index, set->root);
-    if (flame.libraries.count)
-        qsort(flame.libraries.items, flame.libraries.count, sizeof(struct library *),
-              compare_libraries);
+    ARRAY_SORT(&flame.libraries, compare_libraries);
 
     fprintf(out, "<svg class=\"flame\" width=\"100%%\" height=\"%d\">\n", flame_height(set));
     fprintf(out, "<text class=\"heading\" y=\"18\">%s: %s%s</text>\n", set->title,
@@ -184,41 +179,4 @@ void flame_write(FILE *out, const struct stack_set *set)
 
     free(flame.libraries.items);
     hash_free(library_index);
-}
-
-static void begin_image(FILE *out, const struct profile *profile, int height)
-{
-    AUTO_FREE char *headline = summary_headline(profile);
-    fprintf(out,
-            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
-            "<svg xmlns=\"http://www.w3.org/2000/svg\" class=\"image\" width=\"%d\" "
-            "height=\"%d\">\n",
-            IMAGE_WIDTH, height);
-    markup_element(out, "title", headline);
-    fprintf(out, "\n<style><![CDATA[\n%s]]></style>\n", flame_css);
-    fputs("<rect class=\"paper\" width=\"100%\" height=\"100%\"/>\n", out);
-    markup_element(out, "text class=\"headline\" x=\"1%\" y=\"28\"", headline);
-}
-
-void write_svg(FILE *out, const struct profile *profile, const struct report_options *options)
-{
-    stack_set_list sets = stack_sets_new(profile, options);
-    int top = 3 * MARGIN, height = top + (sets.count ? 0 : 2 * MARGIN);
-    ARRAY_FOREACH (set, &sets)
-        height += flame_height(set) + MARGIN;
-
-    begin_image(out, profile, height);
-    ARRAY_FOREACH (set, &sets) {
-        fprintf(out, "\n<svg x=\"1%%\" y=\"%d\" width=\"98%%\">\n", top);
-        flame_write(out, set);
-        fputs("</svg>", out);
-        top += flame_height(set) + MARGIN;
-    }
-    if (sets.count == 0)
-        fprintf(out,
-                "\n<text x=\"1%%\" y=\"%d\">This run has no stacks. "
-                "-k records those of syscalls, and --cpu those on a CPU.</text>",
-                top + MARGIN);
-    fprintf(out, "\n<script><![CDATA[\n%s]]></script>\n</svg>\n", flame_js);
-    stack_sets_free(&sets);
 }

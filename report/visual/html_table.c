@@ -1,7 +1,7 @@
 #include "report/visual/html_table.h"
 
+#include "report/views/breakdown.h"
 #include "report/views/summary.h"
-#include "report/visual/breakdown.h"
 #include "report/visual/html_histogram.h"
 #include "report/visual/markup.h"
 

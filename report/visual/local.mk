@@ -1,27 +1,16 @@
 VISUAL_ASSETS = report/visual/assets/flame.css report/visual/assets/flame.js \
 	report/visual/assets/page.css report/visual/assets/page.js
 
-liblattrace_a_SOURCES += report/visual/visual.h report/visual/assets.c \
-	report/visual/breakdown.c report/visual/breakdown.h \
-	report/visual/flame.c report/visual/flame.h report/visual/folded.c \
-	report/visual/heat_map.c report/visual/heat_map.h report/visual/html.c \
+liblattrace_a_SOURCES += \
+	report/visual/assets.c \
+	report/visual/flame.c report/visual/flame.h \
+	report/visual/heat_map.c report/visual/heat_map.h \
 	report/visual/html_histogram.c report/visual/html_histogram.h \
-	report/visual/html_summary.c report/visual/html_summary.h \
 	report/visual/html_table.c report/visual/html_table.h \
 	report/visual/markup.c report/visual/markup.h \
 	report/visual/stack_sets.c report/visual/stack_sets.h \
-	report/visual/stuck.h report/visual/live.h
-
-if HAVE_NCURSES
-liblattrace_a_SOURCES += report/visual/live.c \
-	report/visual/live_columns.c report/visual/live_columns.h \
-	report/visual/live_layout.c report/visual/live_layout.h \
-	report/visual/live_state.c report/visual/live_state.h \
-	report/visual/screen.c report/visual/screen.h \
-	report/visual/terminal.c report/visual/terminal.h
-else
-liblattrace_a_SOURCES += report/visual/live_absent.c
-endif
+	report/visual/stuck.h \
+	report/visual/text_page.c report/visual/text_page.h
 
 # Neither dependency tracking nor link-time optimization sees into .incbin.
 report/visual/assets.$(OBJEXT): $(VISUAL_ASSETS)
@@ -30,7 +19,6 @@ report/visual/assets.$(OBJEXT): override CFLAGS += -fno-lto
 EXTRA_DIST += $(VISUAL_ASSETS)
 UNIT_TESTS += tests/unit/pictures
 FIXTURES += tests/fixtures/scribe
-CLI_TESTS += tests/cli/live.test
 CLI_TESTS += tests/cli/page.test
 BENCHMARKS += bench/views.sh
 dist_doc_DATA += docs/views.md docs/report.png

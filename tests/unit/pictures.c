@@ -1,8 +1,8 @@
 /* Folded stacks, flame graphs and heat maps of scripted runs, where every figure is known. */
 #include "base/clock.h"
-#include "report/recorder.h"
+#include "report/formats/formats.h"
+#include "report/record/recorder.h"
 #include "report/visual/markup.h"
-#include "report/visual/visual.h"
 #include "tests/unit/unit.h"
 
 #include <string.h>

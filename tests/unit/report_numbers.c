@@ -152,6 +152,19 @@ static void cut_text_fits(void **state UNUSED)
     }
 }
 
+static void widths_are_those_of_a_terminal(void **state UNUSED)
+{
+    assert_int_equal(text_width("\u2705"), 2);             /* an emoji below U+1F300 */
+    assert_int_equal(text_width("\U0001f680"), 2);         /* rocket */
+    assert_int_equal(text_width("\U0001f321"), 1);         /* thermometer, narrow among wide ones */
+    assert_int_equal(text_width("e\u0301"), 1);            /* a combining accent */
+    assert_int_equal(text_width("\u0e17\u0e35\u0e48"), 1); /* Thai, with a vowel and a tone mark */
+    assert_int_equal(text_width("\u304b\u3099"), 2);       /* kana with a combining voicing mark */
+    assert_int_equal(text_width("a\u200db\ufe0f"), 2);     /* a joiner and a variation selector */
+    AUTO_FREE char *cut = cut_end("\u2705\u2705\u2705\u2705", 7);
+    assert_string_equal(cut, "\u2705\u2705...");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -163,6 +176,7 @@ int main(void)
         cmocka_unit_test(numbers_read_well),
         cmocka_unit_test(untrusted_bytes_stay_text),
         cmocka_unit_test(cut_text_fits),
+        cmocka_unit_test(widths_are_those_of_a_terminal),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "report/recorder.h"
+#include "report/record/recorder.h"
 #include "report/report.h"
 #include "report/views/views.h"
 #include "tests/unit/unit.h"

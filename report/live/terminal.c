@@ -1,0 +1,221 @@
+#include "report/live/terminal.h"
+
+#include "base/tty.h"
+
+#include <curses.h>
+#include <locale.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <term.h>
+#include <termios.h>
+#include <unistd.h>
+
+#undef lines /* term.h has a macro for each capability */
+
+enum { ESCAPE_WAIT_MS = 25, ACCENT_PAIR = 1 };
+
+struct terminal {
+    FILE *file;
+    SCREEN *curses;
+    bool shown;
+};
+
+/* What a signal handler needs to give the terminal back, as it may not call ncurses. */
+static struct {
+    volatile sig_atomic_t descriptor; /* -1 unless the view is shown */
+    struct termios modes;
+    char reset[256];
+} rescue = {.descriptor = -1};
+
+static void rescue_and_die(int signal)
+{
+    if (rescue.descriptor >= 0) {
+        tcsetattr(rescue.descriptor, TCSANOW, &rescue.modes);
+        UNUSED ssize_t written = write(rescue.descriptor, rescue.reset, strlen(rescue.reset));
+    }
+    raise(signal);
+}
+
+static const char *capability(const char *name)
+{
+    const char *sequence = tigetstr(name);
+    return sequence ? sequence : "";
+}
+
+static void prepare_rescue(void)
+{
+    static const int fatal[] = {SIGQUIT, SIGABRT, SIGSEGV, SIGBUS,  SIGILL,
+                                SIGFPE,  SIGALRM, SIGUSR2, SIGXCPU, SIGSYS};
+    snprintf(rescue.reset, sizeof rescue.reset, "%s%s%s%s", capability("op"), capability("cnorm"),
+             capability("rmkx"), capability("rmcup"));
+    const struct sigaction handler = {.sa_handler = rescue_and_die, .sa_flags = SA_RESETHAND};
+    for (size_t i = 0; i < COUNT_OF(fatal); i++) {
+        struct sigaction old;
+        if (sigaction(fatal[i], NULL, &old) == 0 && old.sa_handler == SIG_DFL)
+            sigaction(fatal[i], &handler, NULL);
+    }
+}
+
+static void do_nothing(UNUSED int signal)
+{
+}
+
+/* A server often lacks the entry for the terminal that ssh came from. Returns NULL and sets *CURE
+ * if there is none that can place the cursor. */
+static const char *drawable_type(FILE *file, const char **cure)
+{
+    const char *const types[] = {getenv("TERM"), "xterm", "vt100"};
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        int status;
+        if (!types[i] || setupterm(types[i], fileno(file), &status) != OK)
+            continue;
+        bool places_cursor = *capability("cup");
+        del_curterm(cur_term);
+        *cure = "set TERM";
+        return places_cursor ? types[i] : NULL;
+    }
+    *cure = "install ncurses-base, set TERMINFO";
+    return NULL;
+}
+
+/* ncurses takes over these signals unless it finds them handled. */
+static SCREEN *start_curses(FILE *file, const char *type)
+{
+    static const int callers[] = {SIGINT, SIGTERM, SIGTSTP, SIGWINCH};
+    struct sigaction saved[COUNT_OF(callers)];
+    for (size_t i = 0; i < COUNT_OF(callers); i++)
+        sigaction(callers[i], &(struct sigaction){.sa_handler = do_nothing}, &saved[i]);
+
+    SCREEN *curses = newterm(type, file, file);
+
+    for (size_t i = 0; i < COUNT_OF(callers); i++)
+        sigaction(callers[i], &saved[i], NULL);
+    return curses;
+}
+
+static void configure_curses(void)
+{
+    cbreak();
+    noecho();
+    nodelay(stdscr, TRUE);
+    set_escdelay(ESCAPE_WAIT_MS);
+    typeahead(-1);
+    curs_set(0);
+    if (colour_is_allowed() && start_color() == OK && use_default_colors() == OK)
+        init_pair(ACCENT_PAIR, COLOR_CYAN, -1);
+}
+
+struct terminal *terminal_open(char **error)
+{
+    FILE *file = fopen("/dev/tty", "r+e");
+    if (!file) {
+        *error = copy_text("--live needs a terminal: use ssh -t, or --every 1s in its place");
+        return NULL;
+    }
+    setlocale(LC_CTYPE, "");
+    const char *cure, *type = drawable_type(file, &cure);
+    SCREEN *curses = type ? start_curses(file, type) : NULL;
+    if (!curses) {
+        *error = format_text("--live cannot draw on a terminal of type '%s': %s, or use --every 1s",
+                             getenv("TERM") ?: "", cure);
+        fclose(file);
+        return NULL;
+    }
+    struct terminal *terminal = NEW(struct terminal);
+    *terminal = (struct terminal){.file = file, .curses = curses};
+    configure_curses();
+    endwin();
+    return terminal;
+}
+
+void terminal_close(struct terminal *terminal)
+{
+    terminal_suspend(terminal);
+    delscreen(terminal->curses);
+    fclose(terminal->file);
+    free(terminal);
+}
+
+static void mark_hidden(struct terminal *terminal)
+{
+    terminal->shown = false;
+    rescue.descriptor = -1;
+}
+
+void terminal_resume(struct terminal *terminal)
+{
+    if (!is_in_foreground(fileno(terminal->file))) {
+        mark_hidden(terminal);
+        return;
+    }
+    if (!terminal->shown) {
+        prepare_rescue();
+        tcgetattr(fileno(terminal->file), &rescue.modes);
+        rescue.descriptor = fileno(terminal->file);
+        terminal->shown = true;
+    }
+    /* After a SIGSTOP the shell has had the terminal, though the view was never suspended. */
+    reset_prog_mode();
+    keypad(stdscr, TRUE);
+    clearok(curscr, TRUE);
+}
+
+void terminal_suspend(struct terminal *terminal)
+{
+    if (terminal->shown)
+        endwin();
+    mark_hidden(terminal);
+}
+
+int terminal_descriptor(const struct terminal *terminal)
+{
+    return terminal->shown ? fileno(terminal->file) : -1;
+}
+
+bool terminal_is_gone(const struct terminal *terminal)
+{
+    struct pollfd state = {.fd = fileno(terminal->file)};
+    return poll(&state, 1, 0) > 0;
+}
+
+struct screen terminal_blank_screen(struct terminal *terminal)
+{
+    struct winsize size;
+    if (ioctl(fileno(terminal->file), TIOCGWINSZ, &size) == 0 &&
+        is_term_resized(size.ws_row, size.ws_col)) {
+        resize_term(size.ws_row, size.ws_col);
+        clearok(curscr, TRUE);
+    }
+    return (struct screen){.width = COLS, .height = LINES};
+}
+
+static void draw_line(int y, const struct screen_line *line)
+{
+    static const attr_t attributes[] = {[LOOK_PLAIN] = A_NORMAL,
+                                        [LOOK_STRONG] = A_BOLD,
+                                        [LOOK_FAINT] = A_DIM,
+                                        [LOOK_HEADING] = A_BOLD,
+                                        [LOOK_SELECTED] = A_REVERSE};
+    move(y, 0);
+    /* A line that wraps spills into the next, which is drawn after it. */
+    clrtoeol();
+    addstr(line->text);
+    mvchgat(y, 0, -1, attributes[line->look], line->look == LOOK_HEADING ? ACCENT_PAIR : 0, NULL);
+    if (line->mark_width)
+        mvchgat(y, line->mark_column, line->mark_width, A_REVERSE, ACCENT_PAIR, NULL);
+}
+
+void terminal_draw(const struct screen *screen)
+{
+    erase();
+    for (size_t y = 0; y < MIN(screen->lines.count, screen->height); y++)
+        draw_line(y, &screen->lines.items[y]);
+    refresh();
+}
+
+int terminal_next_key(struct terminal *terminal)
+{
+    return terminal->shown ? getch() : ERR;
+}

@@ -1,0 +1,322 @@
+#include "report/visual/text_page.h"
+
+#include <string.h>
+
+enum {
+    MAX_COLUMNS = 32,
+    COMFORTABLE_TEXT = 24,
+    LONG_TEXT = 40,
+    NARROWEST_TEXT = 8,
+    BAR_WIDTH = 50
+};
+
+static void begin_line(struct page *page)
+{
+    if (page->needs_gap && page->lines > 0) {
+        fputc('\n', page->out);
+        page->lines++;
+    }
+    page->needs_gap = false;
+    page->lines++;
+}
+
+static void put(struct page *page, enum ink ink, const char *text, size_t length)
+{
+    static const char *const codes[] = {
+        [INK_HEADING] = "1", [INK_FAINT] = "2", [INK_WARNING] = "33", [INK_BAR] = "36"};
+    if (page->colour && ink != INK_PLAIN && length > 0)
+        fprintf(page->out, "\033[%sm%.*s\033[0m", codes[ink], (int)length, text);
+    else
+        fwrite(text, 1, length, page->out);
+}
+
+void page_gap(struct page *page)
+{
+    page->needs_gap = true;
+}
+
+/* Where the line that begins at TEXT ends: after a clause if one ends late enough, else a word. */
+static const char *end_of_line(const char *text, size_t width)
+{
+    const char *word_end = NULL, *clause_end = NULL;
+    for (const char *end = text; *end;) {
+        end = strchrnul(end + 1, ' ');
+        AUTO_FREE char *line = allocated(strndup(text, end - text));
+        size_t used = text_width(line);
+        if (used > width)
+            return clause_end ?: word_end ?: end;
+        word_end = end;
+        if (used > width / 3 * 2 && (end[-1] == ';' || end[-1] == ','))
+            clause_end = end;
+    }
+    return word_end;
+}
+
+void page_paragraph(struct page *page, enum ink ink, const char *label, const char *text)
+{
+    size_t indent = text_width(label), width = page->width - indent;
+    for (bool first = true; text && *text; first = false) {
+        const char *end = end_of_line(text, width);
+        AUTO_FREE char *whole = allocated(strndup(text, end - text));
+        AUTO_FREE char *line = cut_start(whole, width);
+        begin_line(page);
+        if (first)
+            put(page, ink == INK_PLAIN ? INK_HEADING : ink, label, strlen(label));
+        else
+            fprintf(page->out, "%*s", (int)indent, "");
+        put(page, ink, line, strlen(line));
+        fputc('\n', page->out);
+        text = end + strspn(end, " ");
+    }
+}
+
+struct slot {
+    const struct column *column;
+    size_t index; /* in the table */
+    size_t width;
+    size_t comfortable; /* for text: as narrow as it can be cut and still tell enough */
+};
+
+struct layout {
+    struct slot slots[MAX_COLUMNS];
+    size_t count;
+    size_t gap;
+};
+
+/* The end of a path, from the name of the directory that its file is in. */
+static const char *last_directory(const char *path)
+{
+    const char *file = strrchr(path, '/'), *slash = file ? memrchr(path, '/', file - path) : NULL;
+    return slash ? slash + 1 : path;
+}
+
+static void add_slot(struct layout *layout, const struct table *table, int index)
+{
+    if (index < 0 || layout->count == MAX_COLUMNS ||
+        (table->rows.count > 0 && table_column_is_blank(table, index)))
+        return;
+    struct slot slot = {table->columns.items[index], index, 0, COMFORTABLE_TEXT};
+    slot.width = text_width(slot.column->title);
+    ARRAY_FOREACH (row, &table->rows) {
+        AUTO_FREE char *text = cell_text(slot.column, &row->cells[index]);
+        slot.width = MAX(slot.width, text_width(text));
+        if (slot.column->type == COLUMN_PATH && row == table->rows.items)
+            slot.comfortable =
+                MAX(slot.comfortable, MIN(text_width(last_directory(text)), LONG_TEXT));
+    }
+    layout->slots[layout->count++] = slot;
+}
+
+static size_t gap_before(const struct layout *layout, size_t at)
+{
+    if (at == 0)
+        return 0;
+    bool among_shares = layout->slots[at - 1].column->type == COLUMN_SHARE &&
+                        layout->slots[at].column->type == COLUMN_SHARE;
+    return among_shares ? 1 : layout->gap;
+}
+
+/* With no text column wider than TEXT_LIMIT, or if that is 0 than is comfortable. */
+static size_t width_of(const struct layout *layout, size_t text_limit)
+{
+    size_t width = 0;
+    for (size_t at = 0; at < layout->count; at++) {
+        const struct slot *slot = &layout->slots[at];
+        width += gap_before(layout, at) + (column_is_text(slot->column)
+                                               ? MIN(slot->width, text_limit ?: slot->comfortable)
+                                               : slot->width);
+    }
+    return width;
+}
+
+static void drop_slot(struct layout *layout, size_t at)
+{
+    layout->count--;
+    memmove(layout->slots + at, layout->slots + at + 1, (layout->count - at) * sizeof(struct slot));
+}
+
+static void fit(struct layout *layout, size_t width)
+{
+    for (size_t at = layout->count; at-- > 0;) {
+        if (layout->slots[at].column->detail && width_of(layout, 0) > width)
+            drop_slot(layout, at);
+    }
+    if (width_of(layout, 0) > width)
+        layout->gap = 1;
+    while (layout->count > 1 && width_of(layout, NARROWEST_TEXT) > width)
+        drop_slot(layout, layout->count - 1);
+    size_t limit = width;
+    while (limit > 1 && width_of(layout, limit) > width)
+        limit--;
+    for (size_t at = 0; at < layout->count; at++) {
+        if (column_is_text(layout->slots[at].column))
+            layout->slots[at].width = MIN(layout->slots[at].width, limit);
+    }
+}
+
+/* Keeps whole components of a path where that loses little. */
+static char *cut_path(const char *path, size_t width)
+{
+    const size_t dots = strlen("...");
+    const char *tail = last_directory(path);
+    if (text_width(path) > width && text_width(tail) <= width && text_width(tail) + dots >= width)
+        return copy_text(tail);
+    char *cut = cut_start(path, width);
+    char *slash = strcmp(cut, path) != 0 && strlen(cut) > dots ? strchr(cut + dots, '/') : NULL;
+    if (slash && strlen(slash) > width / 3)
+        memmove(cut + dots, slash, strlen(slash) + 1);
+    return cut;
+}
+
+/* ROW is NULL for the heading. */
+static void put_row(struct page *page, const struct layout *layout, const struct table_row *row)
+{
+    enum ink ink = !row ? INK_HEADING : row->rest ? INK_FAINT : INK_PLAIN;
+    size_t spaces = 0;
+    begin_line(page);
+    for (size_t at = 0; at < layout->count; at++) {
+        const struct slot *slot = &layout->slots[at];
+        AUTO_FREE char *whole = row ? cell_text(slot->column, &row->cells[slot->index])
+                                    : copy_text(slot->column->title);
+        AUTO_FREE char *text = row && slot->column->type == COLUMN_PATH
+                                   ? cut_path(whole, slot->width)
+                                   : cut_end(whole, slot->width);
+        size_t padding = slot->width - text_width(text);
+        bool to_the_left = column_is_text(slot->column);
+        spaces += gap_before(layout, at) + (to_the_left ? 0 : padding);
+        if (*text) {
+            fprintf(page->out, "%*s", (int)spaces, "");
+            put(page, ink, text, strlen(text));
+            spaces = 0;
+        }
+        spaces += to_the_left ? padding : 0;
+        page->marks |= row ? cell_marks(&row->cells[slot->index]) : 0;
+    }
+    fputc('\n', page->out);
+}
+
+void page_noted_table(struct page *page, const struct table *table, const char *keys,
+                      const char *note_key)
+{
+    struct layout layout = {.gap = 2};
+    AUTO_FREE char *list = copy_text(keys);
+    for (char *rest = list; rest;)
+        add_slot(&layout, table, table_column(table, strsep(&rest, " ")));
+    for (size_t i = 0; !keys && i < table->columns.count; i++)
+        add_slot(&layout, table, (int)i);
+    fit(&layout, page->width);
+    put_row(page, &layout, NULL);
+    int note = note_key ? table_column(table, note_key) : -1;
+    ARRAY_FOREACH (row, &table->rows) {
+        put_row(page, &layout, row);
+        if (note >= 0)
+            page_paragraph(page, INK_PLAIN, "    ", row->cells[note].text);
+    }
+}
+
+void page_table(struct page *page, const struct table *table, const char *keys)
+{
+    page_noted_table(page, table, keys, NULL);
+}
+
+struct bars {
+    struct bucket items[OCTAVE_COUNT];
+    size_t count;
+};
+
+static void join_with_next(struct bars *bars, size_t at)
+{
+    bars->items[at].high_ns = bars->items[at + 1].high_ns;
+    add_to(&bars->items[at].count, bars->items[at + 1].count);
+    bars->count--;
+    memmove(bars->items + at + 1, bars->items + at + 2,
+            (bars->count - at - 1) * sizeof(struct bucket));
+}
+
+/* STRIDE octaves a bar, and one bar for all that is below the clock's resolution. */
+static struct bars even_bars(const struct octaves *octaves, size_t stride, int64_t resolution_ns)
+{
+    struct bars bars = {0};
+    for (size_t i = octaves->first, filled = stride; i < octaves->end; i++) {
+        bool unresolved = octave_low_ns(i + 1) <= resolution_ns;
+        if (unresolved ? bars.count == 0 : filled == stride) {
+            bars.items[bars.count++] = (struct bucket){.low_ns = unresolved ? 0 : octave_low_ns(i)};
+            filled = 0;
+        }
+        filled = unresolved ? stride : filled + 1;
+        bars.items[bars.count - 1].high_ns = octave_low_ns(i + 1);
+        add_to(&bars.items[bars.count - 1].count, octaves->counts[i]);
+    }
+    return bars;
+}
+
+/* Joins neighbours that are empty and, until it fits, those too short to change the shape. The
+ * slowest bar stays as it is. */
+static void join_sparse(struct bars *bars, size_t max_lines, int64_t sparse)
+{
+    while (max_lines != SIZE_MAX) {
+        size_t best = SIZE_MAX;
+        int64_t fewest = bars->count > max_lines ? sparse : 0;
+        for (size_t at = 0; at + 2 < bars->count; at++) {
+            int64_t count = capped_sum(bars->items[at].count, bars->items[at + 1].count);
+            if (count <= fewest) {
+                fewest = count;
+                best = at;
+            }
+        }
+        if (best == SIZE_MAX)
+            return;
+        join_with_next(bars, best);
+    }
+}
+
+static struct bars bars_for(const struct histogram *histogram, int64_t resolution_ns,
+                            size_t max_lines)
+{
+    struct octaves octaves = histogram_octaves(histogram);
+    max_lines = max_lines ? MAX(max_lines, 2) : SIZE_MAX;
+    for (size_t stride = 1;; stride++) {
+        struct bars bars = even_bars(&octaves, stride, resolution_ns);
+        join_sparse(&bars, max_lines, octaves.tallest / 10);
+        if (bars.count <= max_lines)
+            return bars;
+    }
+}
+
+/* Bounds are whole numbers of their unit. */
+static struct short_text bound_text(int64_t ns)
+{
+    static const char *const units[] = {"ns", "us", "ms", "s"};
+    struct short_text bound;
+    size_t unit = 0;
+    for (; ns >= 1000 && unit + 1 < COUNT_OF(units); unit++)
+        ns /= 1000;
+    snprintf(bound.text, sizeof bound.text, "%d%s", (int)ns, ns ? units[unit] : "");
+    return bound;
+}
+
+void page_histogram(struct page *page, const struct stats *stats, int64_t resolution_ns,
+                    size_t max_lines)
+{
+    static const char FULL_BAR[BAR_WIDTH + 1] =
+        "##################################################";
+    enum { BOUNDS_WIDTH = 24 };
+    struct bars bars = bars_for(&stats->histogram, resolution_ns, max_lines);
+    int64_t tallest = 1;
+    for (size_t i = 0; i < bars.count; i++)
+        tallest = MAX(tallest, bars.items[i].count);
+    int count_width = (int)strlen(format_count(tallest).text) + (stats->estimated > 0);
+    int room = MAX(MIN((int)page->width - BOUNDS_WIDTH - count_width, BAR_WIDTH), 1);
+    for (size_t i = 0; i < bars.count; i++) {
+        const struct bucket *bar = &bars.items[i];
+        int length = (int)((double)bar->count / (double)tallest * room + 0.5);
+        AUTO_FREE char *count =
+            format_text("%s%s", stats->estimated ? "~" : "", format_count(bar->count).text);
+        begin_line(page);
+        fprintf(page->out, "%7s - %-6s %*s |", bound_text(bar->low_ns).text,
+                bound_text(bar->high_ns).text, count_width, count);
+        bool sliver = length == 0 && bar->count > 0;
+        put(page, INK_BAR, sliver ? "." : FULL_BAR, length + sliver);
+        fprintf(page->out, "%*s|\n", room - length - sliver, "");
+    }
+}
