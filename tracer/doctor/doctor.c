@@ -14,7 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { ANSWER_SIZE = 1024, PROBE_PATIENCE_S = 20, LINE_WIDTH = 100, TEXT_COLUMN = 11 };
+enum { DIAGNOSIS_SIZE = 1024, PROBE_TIMEOUT_S = 20, LINE_WIDTH = 100, TEXT_COLUMN = 11 };
 
 static const struct feature {
     const char *name;
@@ -70,43 +70,43 @@ static void end_idle_child(pid_t child)
         TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
 }
 
-static void answer_fork_failure(char *answer)
+static void describe_fork_failure(char *diagnosis)
 {
-    snprintf(answer, ANSWER_SIZE, "no process can be started to try it (%s); see ulimit -u",
+    snprintf(diagnosis, DIAGNOSIS_SIZE, "no process can be started to try it (%s); see ulimit -u",
              strerror(errno));
 }
 
-static void answer_and_exit(host_probe *probe, pid_t sibling, char *answer)
+static void probe_and_exit(host_probe *probe, pid_t sibling, char *diagnosis)
 {
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
-    alarm(PROBE_PATIENCE_S);
-    struct subjects subjects = {.child = start_idle_child(), .sibling = sibling};
-    if (subjects.child < 0)
-        answer_fork_failure(answer);
+    alarm(PROBE_TIMEOUT_S);
+    struct idle_processes idle = {.child = start_idle_child(), .sibling = sibling};
+    if (idle.child < 0)
+        describe_fork_failure(diagnosis);
     else
-        snprintf(answer, ANSWER_SIZE, "%s", probe(subjects) ?: "");
-    end_idle_child(subjects.child);
+        snprintf(diagnosis, DIAGNOSIS_SIZE, "%s", probe(idle) ?: "");
+    end_idle_child(idle.child);
     _exit(0);
 }
 
-/* A sandbox may answer a call by killing the caller, so each probe gets a process of its own. */
-static void run_probe(host_probe *probe, char *answer)
+/* A seccomp filter may kill the caller, so each probe runs in a process of its own. */
+static void run_probe(host_probe *probe, char *diagnosis)
 {
     pid_t sibling = start_idle_child();
     pid_t prober = sibling < 0 ? -1 : fork();
     if (prober == 0)
-        answer_and_exit(probe, sibling, answer);
+        probe_and_exit(probe, sibling, diagnosis);
     int status = 0;
     if (prober < 0)
-        answer_fork_failure(answer);
+        describe_fork_failure(diagnosis);
     else
         TEMP_FAILURE_RETRY(waitpid(prober, &status, 0));
     if (WIFSIGNALED(status) && WTERMSIG(status) == SIGSYS)
-        snprintf(answer, ANSWER_SIZE,
+        snprintf(diagnosis, DIAGNOSIS_SIZE,
                  "a seccomp policy kills whatever uses it; add SystemCallFilter=@debug to the "
                  "service, or start the container with --security-opt seccomp=unconfined");
     else if (WIFSIGNALED(status))
-        snprintf(answer, ANSWER_SIZE, "trying it ended in a signal: %s",
+        snprintf(diagnosis, DIAGNOSIS_SIZE, "trying it ended in a signal: %s",
                  strsignal(WTERMSIG(status)));
     end_idle_child(sibling);
 }
@@ -123,12 +123,12 @@ static void print_paragraph(FILE *output, const char *label, const char *raw_tex
     fputc('\n', output);
 }
 
-static void print_feature(FILE *output, const struct feature *feature, const char *answer)
+static void print_feature(FILE *output, const struct feature *feature, const char *diagnosis)
 {
-    fprintf(output, "%-4s %-26s %s\n", answer[0] ? "NO" : "yes", feature->name, feature->use);
-    if (answer[0]) {
+    fprintf(output, "%-4s %-26s %s\n", diagnosis[0] ? "NO" : "yes", feature->name, feature->use);
+    if (diagnosis[0]) {
         print_paragraph(output, "cost:", feature->cost);
-        print_paragraph(output, "cure:", answer);
+        print_paragraph(output, "cure:", diagnosis);
     }
 }
 
@@ -139,19 +139,19 @@ bool run_doctor(FILE *output)
     fprintf(output, "%s on %s %s %s, as user %u\n\n", PACKAGE_STRING, host.sysname, host.release,
             host.machine, getuid());
 
-    char *answer =
-        mmap(NULL, ANSWER_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    allocated(answer == MAP_FAILED ? NULL : answer);
+    char *diagnosis =
+        mmap(NULL, DIAGNOSIS_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    allocated(diagnosis == MAP_FAILED ? NULL : diagnosis);
     int missing = 0;
     bool can_trace = true;
     for (const struct feature *feature = features; feature < features + COUNT_OF(features);
          feature++) {
-        run_probe(feature->probe, answer);
-        print_feature(output, feature, answer);
-        missing += answer[0] != '\0';
-        can_trace &= !(answer[0] && feature->essential);
+        run_probe(feature->probe, diagnosis);
+        print_feature(output, feature, diagnosis);
+        missing += diagnosis[0] != '\0';
+        can_trace &= !(diagnosis[0] && feature->essential);
     }
-    munmap(answer, ANSWER_SIZE);
+    munmap(diagnosis, DIAGNOSIS_SIZE);
 
     if (!can_trace)
         fputs("\nlattrace cannot trace here.\n", output);

@@ -19,67 +19,60 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static const char *diagnose(pid_t pid, int error)
-{
-    struct host_facts host = learn_host_facts();
-    struct target_facts target = learn_target_facts(&host, pid);
-    return diagnose_refusal(&host, &target, error);
-}
-
 static const char *seize_and_stop(pid_t pid)
 {
     if (ptrace(PTRACE_SEIZE, pid, 0, PTRACE_O_TRACESYSGOOD) != 0 ||
         ptrace(PTRACE_INTERRUPT, pid, 0, 0) != 0 || waitpid(pid, NULL, __WALL) != pid)
-        return diagnose(pid, errno);
+        return explain_ptrace_refusal(pid, errno);
     return NULL;
 }
 
-/* For features that are out of reach until then. */
+/* For features that can be tried only on a tracee. */
 static const char *const needs_tracing = "it cannot be tried until launching works";
 
-const char *probe_proc(struct subjects subjects UNUSED)
+const char *probe_proc(struct idle_processes idle UNUSED)
 {
     return explain_unusable_proc();
 }
 
-const char *probe_launch(struct subjects subjects)
+const char *probe_launch(struct idle_processes idle)
 {
-    return seize_and_stop(subjects.child);
+    return seize_and_stop(idle.child);
 }
 
-const char *probe_attach(struct subjects subjects)
+const char *probe_attach(struct idle_processes idle)
 {
-    return seize_and_stop(subjects.sibling);
+    return seize_and_stop(idle.sibling);
 }
 
-const char *probe_other_users(struct subjects subjects)
+const char *probe_other_users(struct idle_processes idle)
 {
-    struct host_facts host = learn_host_facts();
+    struct host_facts host = read_host_facts();
     if (host.has_ptrace_capability)
-        return seize_and_stop(subjects.child) ? needs_tracing : NULL;
+        return seize_and_stop(idle.child) ? needs_tracing : NULL;
     return explain_hidden_processes() ?: how_to_gain_privilege(&host);
 }
 
-const char *probe_proc_syscall(struct subjects subjects)
+const char *probe_proc_syscall(struct idle_processes idle)
 {
-    if (proc_read(subjects.sibling, "syscall"))
+    if (proc_read(idle.sibling, "syscall"))
         return NULL;
     if (errno == ENOENT && check_proc_mount() == PROC_USABLE)
         return "this kernel has no such file; boot one with CONFIG_HAVE_ARCH_TRACEHOOK";
-    return diagnose(subjects.sibling, errno);
+    return explain_ptrace_refusal(idle.sibling, errno);
 }
 
-const char *probe_syscall_info(struct subjects subjects)
+const char *probe_syscall_info(struct idle_processes idle)
 {
-    if (seize_and_stop(subjects.child))
+    if (seize_and_stop(idle.child))
         return needs_tracing;
     struct __ptrace_syscall_info info;
-    if (ptrace(PTRACE_GET_SYSCALL_INFO, subjects.child, sizeof info, &info) > 0)
+    if (ptrace(PTRACE_GET_SYSCALL_INFO, idle.child, sizeof info, &info) > 0)
         return NULL;
     return "this kernel does not have it; boot Linux 5.3 or later";
 }
 
-const char *probe_seccomp(struct subjects subjects UNUSED)
+const char *probe_seccomp(struct idle_processes idle UNUSED)
 {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
     if (filter && seccomp_rule_add(filter, SCMP_ACT_ERRNO(EDOM), SCMP_SYS(getsid), 0) == 0 &&
@@ -89,7 +82,7 @@ const char *probe_seccomp(struct subjects subjects UNUSED)
            "allow seccomp(2)";
 }
 
-const char *probe_process_vm(struct subjects subjects UNUSED)
+const char *probe_process_vm(struct idle_processes idle UNUSED)
 {
     pid_t original = getpid(), copy = 0;
     struct iovec local = {&copy, sizeof copy}, remote = {&original, sizeof original};
@@ -99,15 +92,15 @@ const char *probe_process_vm(struct subjects subjects UNUSED)
            "(in a container: --cap-add=SYS_PTRACE)";
 }
 
-static void leave_the_cpu(void)
+static void force_context_switch(void)
 {
     nanosleep(&(struct timespec){.tv_nsec = NS_PER_MS}, NULL);
 }
 
-const char *probe_schedstat(struct subjects subjects UNUSED)
+const char *probe_schedstat(struct idle_processes idle UNUSED)
 {
     struct proc_schedstat schedstat;
-    leave_the_cpu();
+    force_context_switch();
     if (proc_schedstat(getpid(), &schedstat))
         return NULL;
     return explain_unusable_proc()
@@ -115,7 +108,7 @@ const char *probe_schedstat(struct subjects subjects UNUSED)
                   "kernel.sched_schedstats=1, or boot one with CONFIG_SCHED_INFO";
 }
 
-const char *probe_switch_records(struct subjects subjects UNUSED)
+const char *probe_switch_records(struct idle_processes idle UNUSED)
 {
     struct perf_event_attr attributes = {.config = PERF_COUNT_SW_DUMMY, .context_switch = 1};
     struct perf_ring ring;
@@ -123,7 +116,7 @@ const char *probe_switch_records(struct subjects subjects UNUSED)
         return explain_perf_refusal(errno);
     struct perf_event_header record;
     for (int attempt = 0; attempt < 10; attempt++) {
-        leave_the_cpu();
+        force_context_switch();
         if (perf_ring_next(&ring, &record, sizeof record))
             return NULL;
     }
@@ -134,18 +127,18 @@ static void ignore_backlog(void *argument UNUSED)
 {
 }
 
-const char *probe_fault_events(struct subjects subjects)
+const char *probe_fault_events(struct idle_processes idle)
 {
     struct fault_feed *feed = fault_feed_new(ignore_backlog, NULL);
-    return feed && fault_feed_watch(feed, subjects.sibling) ? NULL : explain_perf_refusal(errno);
+    return feed && fault_feed_watch(feed, idle.sibling) ? NULL : explain_perf_refusal(errno);
 }
 
-const char *probe_cpu_wide_events(struct subjects subjects UNUSED)
+const char *probe_cpu_wide_events(struct idle_processes idle UNUSED)
 {
     return switch_log_open() ? NULL : explain_cpu_wide_refusal(errno);
 }
 
-const char *probe_timerfd(struct subjects subjects UNUSED)
+const char *probe_timerfd(struct idle_processes idle UNUSED)
 {
     struct timerfd timer;
     if (read_timerfd(getpid(), timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), &timer))
@@ -155,28 +148,28 @@ const char *probe_timerfd(struct subjects subjects UNUSED)
 }
 
 #ifdef HAVE_ZYDIS
-const char *probe_inline(struct subjects subjects)
+const char *probe_inline(struct idle_processes idle)
 {
     if (memfd_create("lattrace", MFD_CLOEXEC) < 0)
         return "memfd_create fails; boot Linux 3.17 or later, and let any sandbox allow the call";
     if (mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED)
         return "executable memory is forbidden; allow it (SELinux: setsebool deny_execmem off)";
-    if (seize_and_stop(subjects.child))
+    if (seize_and_stop(idle.child))
         return needs_tracing;
-    if (pwrite(proc_open(subjects.child, "mem", O_RDWR), "", 1, (off_t)probe_inline) != 1)
+    if (pwrite(proc_open(idle.child, "mem", O_RDWR), "", 1, (off_t)probe_inline) != 1)
         return explain_unusable_proc()
                    ?: "code cannot be changed through /proc/PID/mem; boot with "
                       "proc_mem.force_override=ptrace";
     return NULL;
 }
 #else
-const char *probe_inline(struct subjects subjects UNUSED)
+const char *probe_inline(struct idle_processes idle UNUSED)
 {
     return "it is not built in; on x86-64, install libzydis-dev and libdw-dev, and build again";
 }
 #endif
 
-const char *probe_libdw(struct subjects subjects UNUSED)
+const char *probe_libdw(struct idle_processes idle UNUSED)
 {
 #ifdef HAVE_LIBDW
     return NULL;
@@ -185,7 +178,7 @@ const char *probe_libdw(struct subjects subjects UNUSED)
 #endif
 }
 
-const char *probe_libiberty(struct subjects subjects UNUSED)
+const char *probe_libiberty(struct idle_processes idle UNUSED)
 {
 #ifdef HAVE_LIBIBERTY
     return NULL;
@@ -194,7 +187,7 @@ const char *probe_libiberty(struct subjects subjects UNUSED)
 #endif
 }
 
-const char *probe_ncurses(struct subjects subjects UNUSED)
+const char *probe_ncurses(struct idle_processes idle UNUSED)
 {
 #ifdef HAVE_NCURSES
     return NULL;

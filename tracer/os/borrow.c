@@ -13,7 +13,7 @@ static bool same_cgroup(const char *ours, const char *theirs, const char *contro
     return !ours || (theirs && strncmp(ours, theirs, strcspn(ours, "\n") + 1) == 0);
 }
 
-/* A socket takes on the traffic class and priority of whoever receives a copy of it. */
+/* pidfd_getfd gives a socket the net_cls and net_prio settings of the receiver's cgroup. */
 static bool same_traffic_class(pid_t tid)
 {
     static char *ours;

@@ -5,10 +5,9 @@
 
 bool pid_list_has(const pid_list *list, pid_t pid)
 {
-    ARRAY_FOREACH (listed, list) {
+    ARRAY_FOREACH (listed, list)
         if (*listed == pid)
             return true;
-    }
     return false;
 }
 
@@ -77,7 +76,7 @@ char *find_named_processes(const struct trace_options *options, pid_list *found)
     return NULL;
 }
 
-void find_descendants(pid_list *family)
+void find_descendants(pid_list *pids)
 {
     pid_list all = proc_list_processes(), parents = {0};
     ARRAY_FOREACH (pid, &all) {
@@ -85,10 +84,10 @@ void find_descendants(pid_list *family)
         bool eligible = *pid != getpid() && proc_thread_stat(*pid, &stat);
         ARRAY_PUSH(&parents, eligible ? stat.ppid : -1);
     }
-    for (size_t next = 0; next < family->count; next++) {
+    for (size_t next = 0; next < pids->count; next++) {
         for (size_t i = 0; i < parents.count; i++) {
-            if (parents.items[i] == family->items[next])
-                add_once(family, all.items[i]);
+            if (parents.items[i] == pids->items[next])
+                add_once(pids, all.items[i]);
         }
     }
     free(all.items);

@@ -10,5 +10,5 @@ bool pid_list_has(const pid_list *list, pid_t pid);
  * not show is kept. Returns an error if a name matches nothing, for the caller to free. */
 char *find_named_processes(const struct trace_options *options, pid_list *found);
 
-/* Adds all descendants of those in FAMILY, parents before their children. */
-void find_descendants(pid_list *family);
+/* Adds all descendants of those in PIDS, parents before their children. */
+void find_descendants(pid_list *pids);

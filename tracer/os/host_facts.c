@@ -14,16 +14,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static int read_setting(const char *path)
+static int read_sysctl(const char *path)
 {
     AUTO_FREE char *text = read_whole_file(path);
     return text ? (int)strtol(text, NULL, 10) : SETTING_ABSENT;
-}
-
-static uint64_t capability_set(const char *status, const char *key)
-{
-    const char *field = status ? proc_field(status, key) : NULL;
-    return field ? strtoull(field, NULL, 16) : 0;
 }
 
 enum proc_mount check_proc_mount(void)
@@ -36,7 +30,7 @@ enum proc_mount check_proc_mount(void)
     return PROC_USABLE;
 }
 
-static void learn_hidepid(struct host_facts *host)
+static void read_hidepid(struct host_facts *host)
 {
     FILE *mounts = setmntent("/proc/self/mounts", "re");
     if (!mounts)
@@ -55,7 +49,7 @@ static void learn_hidepid(struct host_facts *host)
     endmntent(mounts);
 }
 
-static void learn_security_module(struct host_facts *host)
+static void read_security_module(struct host_facts *host)
 {
     AUTO_FREE char *label = read_whole_file("/proc/self/attr/current");
     if (!label)
@@ -64,13 +58,13 @@ static void learn_security_module(struct host_facts *host)
     snprintf(host->module_label, sizeof host->module_label, "%s", label);
     if (strstr(label, " (enforce)") || strstr(label, " (kill)"))
         host->module = MODULE_APPARMOR;
-    else if (strchr(label, ':') && read_setting("/sys/fs/selinux/enforce") != 0)
+    else if (strchr(label, ':') && read_sysctl("/sys/fs/selinux/enforce") != 0)
         host->module = MODULE_SELINUX;
     else if (access("/sys/fs/smackfs/ptrace", F_OK) == 0)
         host->module = MODULE_SMACK;
 }
 
-struct host_facts learn_host_facts(void)
+struct host_facts read_host_facts(void)
 {
     AUTO_FREE char *status = read_whole_file("/proc/self/status");
     AUTO_FREE char *user_map = read_whole_file("/proc/self/uid_map");
@@ -78,19 +72,19 @@ struct host_facts learn_host_facts(void)
         .pid = getpid(),
         .uid = getuid(),
         .gid = getgid(),
-        .permitted_capabilities = capability_set(status, "CapPrm"),
-        .has_ptrace_capability = (capability_set(status, "CapEff") >> CAP_SYS_PTRACE) & 1,
+        .permitted_capabilities = proc_number(status ?: "", "CapPrm", 16),
+        .has_ptrace_capability = (proc_number(status ?: "", "CapEff", 16) >> CAP_SYS_PTRACE) & 1,
         .in_user_namespace = user_map && !strstr(user_map, " 4294967295"),
         .under_seccomp = prctl(PR_GET_SECCOMP) > 0,
         /* No process has the id 0. */
         .ptrace_call_blocked = ptrace(PTRACE_SEIZE, 0, 0, 0) != 0 && errno != ESRCH,
-        .yama_scope = read_setting("/proc/sys/kernel/yama/ptrace_scope"),
-        .perf_paranoia = read_setting("/proc/sys/kernel/perf_event_paranoid"),
+        .yama_scope = read_sysctl("/proc/sys/kernel/yama/ptrace_scope"),
+        .perf_paranoia = read_sysctl("/proc/sys/kernel/perf_event_paranoid"),
         .proc = check_proc_mount(),
     };
     if (!host.has_ptrace_capability)
-        learn_hidepid(&host);
-    learn_security_module(&host);
+        read_hidepid(&host);
+    read_security_module(&host);
     return host;
 }
 
@@ -109,8 +103,8 @@ static void name_user(uid_t uid, char *name, size_t size)
     fclose(users);
 }
 
-static void learn_credentials(const struct host_facts *host, const char *text,
-                              const struct proc_status *status, struct target_facts *target)
+static void read_credentials(const struct host_facts *host, const char *text,
+                             const struct proc_status *status, struct target_facts *target)
 {
     const uid_t users[] = {status->real_uid, status->saved_uid, status->effective_uid};
     for (size_t i = 0; i < COUNT_OF(users); i++) {
@@ -129,10 +123,10 @@ static void learn_credentials(const struct host_facts *host, const char *text,
             target->group = group;
         }
     }
-    target->permitted_capabilities = capability_set(text, "CapPrm");
+    target->permitted_capabilities = proc_number(text, "CapPrm", 16);
 }
 
-static void learn_tracer(pid_t tracing_thread, struct target_facts *target)
+static void read_tracer(pid_t tracing_thread, struct target_facts *target)
 {
     struct proc_status status;
     struct proc_stat stat;
@@ -141,8 +135,8 @@ static void learn_tracer(pid_t tracing_thread, struct target_facts *target)
         memcpy(target->tracer_name, stat.name, sizeof target->tracer_name);
 }
 
-/* The files of a process that is not dumpable pass to root. If they were root's anyway, it shows
- * only in their being closed to all but CAP_SYS_PTRACE. */
+/* The /proc files of a process that is not dumpable belong to root. For a process of root's that
+ * shows nothing, but then its exe link can be read only with CAP_SYS_PTRACE. */
 static bool is_dumpable(pid_t pid, uid_t user)
 {
     if (user == 0) {
@@ -161,7 +155,7 @@ static bool has_other_user_map(pid_t pid)
     return ours && theirs && strcmp(ours, theirs) != 0;
 }
 
-struct target_facts learn_target_facts(const struct host_facts *host, pid_t pid)
+struct target_facts read_target_facts(const struct host_facts *host, pid_t pid)
 {
     struct target_facts target = {.exists = pid > 0 && (kill(pid, 0) == 0 || errno != ESRCH)};
     AUTO_FREE char *text = host->proc == PROC_USABLE ? proc_read(pid, "status") : NULL;
@@ -178,8 +172,8 @@ struct target_facts learn_target_facts(const struct host_facts *host, pid_t pid)
     target.parent = status.ppid;
     target.dumpable = is_dumpable(pid, status.effective_uid);
     target.in_other_user_namespace = has_other_user_map(pid);
-    learn_credentials(host, text, &status, &target);
+    read_credentials(host, text, &status, &target);
     if (status.tracer)
-        learn_tracer(status.tracer, &target);
+        read_tracer(status.tracer, &target);
     return target;
 }

@@ -1,4 +1,4 @@
-/* All that the kernel weighs when it decides whether one process may trace another. */
+/* The facts that the kernel checks when it decides whether one process may trace another. */
 #pragma once
 
 #include "base/event.h"
@@ -9,7 +9,7 @@ enum proc_mount { PROC_USABLE, PROC_MISSING, PROC_OF_OTHER_NAMESPACE };
 
 enum security_module { MODULE_NONE, MODULE_SELINUX, MODULE_APPARMOR, MODULE_SMACK };
 
-/* The host, and lattrace's standing on it. */
+/* The host's settings and lattrace's own credentials. */
 struct host_facts {
     pid_t pid;
     uid_t uid;
@@ -24,7 +24,7 @@ struct host_facts {
     enum proc_mount proc;
     char hidepid[FACT_TEXT_SIZE]; /* the mount option's value; "" if it hides nothing from us */
     enum security_module module;
-    char module_label[FACT_TEXT_SIZE]; /* what it knows lattrace by */
+    char module_label[FACT_TEXT_SIZE]; /* lattrace's label or profile in that module */
 };
 
 struct target_facts {
@@ -37,7 +37,7 @@ struct target_facts {
     pid_t parent;
     pid_t tracer; /* its process, or 0 */
     char tracer_name[TASK_NAME_SIZE];
-    char owner[FACT_TEXT_SIZE]; /* a user of its that is not lattrace's, or "" */
+    char owner[FACT_TEXT_SIZE]; /* one of its users that differs from lattrace's, or "" */
     bool has_one_user;          /* real, effective and saved */
     bool other_group;
     gid_t group;
@@ -47,8 +47,8 @@ struct target_facts {
 };
 
 enum proc_mount check_proc_mount(void);
-struct host_facts learn_host_facts(void);
-struct target_facts learn_target_facts(const struct host_facts *host, pid_t pid);
+struct host_facts read_host_facts(void);
+struct target_facts read_target_facts(const struct host_facts *host, pid_t pid);
 
 const char *how_to_gain_privilege(const struct host_facts *host);
 

@@ -22,10 +22,10 @@ size_t read_memory(pid_t tid, uint64_t address, void *buffer, size_t size)
 bool read_string(pid_t tid, uint64_t address, char *buffer, size_t size)
 {
     /* Most strings are short, and the page after one may be unmapped or costly to touch. */
-    enum { PIECE = 256 };
+    enum { CHUNK_SIZE = 256 };
     size_t length = 0;
     while (length < size - 1) {
-        size_t wanted = MIN(size - 1 - length, PIECE - (address + length) % PIECE);
+        size_t wanted = MIN(size - 1 - length, CHUNK_SIZE - (address + length) % CHUNK_SIZE);
         if (read_memory(tid, address + length, buffer + length, wanted) != wanted)
             return false;
         if (memchr(buffer + length, '\0', wanted))

@@ -30,5 +30,5 @@ bool perf_ring_next(struct perf_ring *ring, struct perf_event_header *record, si
 bool perf_ring_peek(const struct perf_ring *ring, struct perf_event_header *record, size_t size);
 void perf_ring_skip(struct perf_ring *ring, const struct perf_event_header *record);
 
-/* Copies out SIZE bytes from POSITION, which counts as data_head does. */
+/* Copies out SIZE bytes from POSITION, an unwrapped offset like data_head. */
 void perf_ring_copy(const struct perf_ring *ring, uint64_t position, void *buffer, size_t size);

@@ -13,7 +13,7 @@
 #define NATIVE_ABI ABI_AARCH64
 #endif
 
-/* /proc/TID/task/TID/FILE, which speaks of the one thread. */
+/* Opens /proc/TID/task/TID/FILE, which describes that thread and not its whole process. */
 int proc_open(pid_t tid, const char *file, int flags);
 /* All of that file, NUL-terminated, for the caller to free. */
 char *proc_read(pid_t tid, const char *file);
@@ -90,7 +90,7 @@ struct proc_syscall {
 /* False unless the thread is asleep or stopped in a call. */
 bool proc_parse_syscall(const char *text, struct proc_syscall *call);
 bool proc_syscall(pid_t tid, struct proc_syscall *call);
-/* The call that a sleeping thread is in, seen through restart_syscall where that is possible. */
+/* The call that a sleeping thread is in. For restart_syscall, the original call if it is known. */
 const struct syscall_info *proc_identify_call(pid_t tid, enum abi abi,
                                               const struct proc_syscall *call);
 
@@ -99,6 +99,5 @@ enum abi proc_abi(pid_t tid);
 
 /* Leaves NAME as it is if the thread is gone. */
 void proc_read_name(pid_t tid, char name[TASK_NAME_SIZE]);
-/* Refreshes the name and title of IDENTITY, where they can be read. Returns whether they changed.
- */
+/* Rereads the name and title of IDENTITY if possible. Returns whether they changed. */
 bool proc_name_process(struct process_identity *identity);

@@ -9,7 +9,7 @@
 enum { YAMA_DESCENDANTS_ONLY = 1, YAMA_ADMIN_ONLY = 2, YAMA_NOBODY = 3 };
 enum { PERF_PARANOIA_OWN_PROCESSES = 2 };
 
-/* Root that lacks the capability had it taken away, so sudo is no cure. */
+/* If root lacks the capability, it was dropped on purpose, and sudo will not help. */
 const char *how_to_gain_privilege(const struct host_facts *host)
 {
     if (host->uid != 0)
@@ -54,7 +54,7 @@ static char *diagnose_untraceable(const struct host_facts *host, const struct ta
     return NULL;
 }
 
-static char *diagnose_total_ban(const struct host_facts *host)
+static char *diagnose_ptrace_disabled(const struct host_facts *host)
 {
     if (host->ptrace_call_blocked && host->under_seccomp)
         return copy_text("a seccomp policy forbids ptrace; start the container with "
@@ -133,7 +133,7 @@ static char *diagnose_user_namespace(const struct host_facts *host,
                      "run lattrace outside the container or sandbox");
 }
 
-/* Modules keep their reasons to themselves, so they are blamed once all else is ruled out. */
+/* Security modules give no reason for a denial, so they are blamed only when nothing else fits. */
 static char *diagnose_security_module(const struct host_facts *host)
 {
     switch (host->module) {
@@ -162,7 +162,7 @@ char *diagnose_refusal(const struct host_facts *host, const struct target_facts 
 {
     char *cause = diagnose_proc_mount(host);
     cause = cause ?: diagnose_untraceable(host, target);
-    cause = cause ?: diagnose_total_ban(host);
+    cause = cause ?: diagnose_ptrace_disabled(host);
     cause = cause ?: diagnose_other_tracer(host, target);
     cause = cause ?: diagnose_user_namespace(host, target);
     if (!cause && !host->has_ptrace_capability)
@@ -178,25 +178,30 @@ char *diagnose_refusal(const struct host_facts *host, const struct target_facts 
 
 char *explain_attach_refusal(pid_t pid, int error)
 {
-    struct host_facts host = learn_host_facts();
-    struct target_facts target = learn_target_facts(&host, pid);
+    struct host_facts host = read_host_facts();
+    struct target_facts target = read_target_facts(&host, pid);
     AUTO_FREE char *cause = diagnose_refusal(&host, &target, error);
     if (!target.visible)
         return format_text("cannot attach to %d: %s", pid, cause);
     return format_text("cannot attach to %d (%s): %s", pid, target.name, cause);
 }
 
+char *explain_ptrace_refusal(pid_t pid, int error)
+{
+    struct host_facts host = read_host_facts();
+    struct target_facts target = read_target_facts(&host, pid);
+    return diagnose_refusal(&host, &target, error);
+}
+
 char *explain_launch_refusal(pid_t pid, int error)
 {
-    struct host_facts host = learn_host_facts();
-    struct target_facts target = learn_target_facts(&host, pid);
-    AUTO_FREE char *cause = diagnose_refusal(&host, &target, error);
+    AUTO_FREE char *cause = explain_ptrace_refusal(pid, error);
     return format_text("cannot trace the command: %s", cause);
 }
 
 char *explain_perf_refusal(int error)
 {
-    struct host_facts host = learn_host_facts();
+    struct host_facts host = read_host_facts();
     bool denied = error == EACCES || error == EPERM;
     if (error == EACCES && host.perf_paranoia > PERF_PARANOIA_OWN_PROCESSES)
         return format_text("kernel.perf_event_paranoid is %d; run lattrace with sudo, or run: "
@@ -233,6 +238,6 @@ char *explain_unusable_proc(void)
 
 char *explain_hidden_processes(void)
 {
-    struct host_facts host = learn_host_facts();
+    struct host_facts host = read_host_facts();
     return diagnose_hidepid(&host);
 }
