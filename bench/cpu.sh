@@ -13,8 +13,8 @@ measure() {
     case $1 in
     plain) "${workload[@]}" ;;
     usual) "${PROFILE[@]}" "${workload[@]}" ;;
-    filtered) "$FIXTURES/without" perf "${workload[@]}" ;;
-    ptrace) "$FIXTURES/without" perf "${PROFILE[@]}" "${workload[@]}" ;;
+    filtered) "$FIXTURES/fail_syscalls" perf "${workload[@]}" ;;
+    ptrace) "$FIXTURES/fail_syscalls" perf "${PROFILE[@]}" "${workload[@]}" ;;
     esac | cut -d' ' -f1
 }
 

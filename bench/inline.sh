@@ -47,9 +47,9 @@ end_variant() {
     wait "$tracer" || true
 }
 
-# Prints what the stopwatch fixture measured of itself.
+# Prints what the inline_bench fixture measured of itself.
 self_timed() { # VARIANT SCENARIO ARGUMENT
-    start_target "$FIXTURES/stopwatch" "${@:2}"
+    start_target "$FIXTURES/inline_bench" "${@:2}"
     start_variant "$1"
     release_target
     wait "$target"
@@ -71,7 +71,7 @@ median_latency() {
 }
 
 longest_pause() {
-    start_target "$FIXTURES/stopwatch" pause
+    start_target "$FIXTURES/inline_bench" pause
     release_target
     start_variant "$1"
     sleep 0.05

@@ -58,7 +58,7 @@ build_time() {
     lattrace) prefix=("$LATTRACE" -f -o /dev/null) ;;
     esac
     seconds "${prefix[@]}" make -B -j "$(nproc)" VPATH="$SOURCE_DIR/tests/fixtures" CFLAGS='-D_GNU_SOURCE -pthread' \
-        fragile sandboxed selftimed torture workload
+        harm_checker sandboxed selftimed torture workload
 }
 
 echo 'Throughput of servers, attached'

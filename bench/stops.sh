@@ -5,7 +5,7 @@
 
 WORKLOAD=$FIXTURES/workload
 
-# Prints the microseconds that each call of `workload crowd PARKED BUSY CALLS` takes.
+# Prints the microseconds that each call of `workload timed-threads PARKED BUSY CALLS` takes.
 call_cost() {
     local prefix=() count=$((shape[2]))
     case $1 in
@@ -13,7 +13,7 @@ call_cost() {
     lattrace) prefix=("$LATTRACE" -q -f -o /dev/null) ;;
     filtered) prefix=("$LATTRACE" -q -f -o /dev/null -e fsync) ;;
     esac
-    "${pin[@]}" "${prefix[@]}" "$WORKLOAD" crowd "${shape[@]}" </dev/null |
+    "${pin[@]}" "${prefix[@]}" "$WORKLOAD" timed-threads "${shape[@]}" </dev/null |
         awk -v calls=$((count * shape[1])) 'NR == 2 { print $1 / calls / 1000 }'
 }
 
@@ -50,7 +50,7 @@ start_up() {
 }
 
 attach_time() {
-    start_target "$WORKLOAD" crowd 2000 1 1
+    start_target "$WORKLOAD" timed-threads 2000 1 1
     local start=$EPOCHREALTIME
     mkfifo notices
     "$LATTRACE" -p "$target" -o /dev/null 2>notices &

@@ -17,7 +17,7 @@ latency() { # truth|perf|schedstat|strace, then -p50 or -p99
         awk -v name="${ROW[$kind]}" '$1 == name { print $3 / $2 * 1e6 }' strace.txt
         ;;
     *)
-        [[ $1 == perf-* ]] || prefix=("$FIXTURES/without" perf)
+        [[ $1 == perf-* ]] || prefix=("$FIXTURES/fail_syscalls" perf)
         "${prefix[@]}" "$LATTRACE" -q -o run.json "${workload[@]}" >/dev/null
         query run.json "rows(\"${ROW[$kind]}\").${1#*-}_ns / 1000"
         ;;

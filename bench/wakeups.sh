@@ -3,7 +3,7 @@
 # shellcheck source=bench/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-LATECOMER=$FIXTURES/latecomer
+TIMED_WAITS=$FIXTURES/timed_waits
 exec </dev/null
 
 # Runs the fixture untraced and traced, and prints one figure of lateness in microseconds.
@@ -30,7 +30,7 @@ compare() { # LABEL
 echo "--wakeups"
 figure=p50_ns
 for kind in relative absolute futex condition poll select epoll timerfd polled-timerfd; do
-    workload=("$LATECOMER" wait "$kind" 50 2)
+    workload=("$TIMED_WAITS" wait "$kind" 50 2)
     compare "median of $kind"
 done
 
@@ -39,9 +39,9 @@ if ! chrt --fifo 1 true 2>/dev/null; then
     exit
 fi
 cpu=$(sed -n 's/^Cpus_allowed_list:.*[^0-9]//p' /proc/self/status)
-taskset -c "$cpu" chrt --fifo 50 "$LATECOMER" hog 1000 12 50 >/dev/null &
+taskset -c "$cpu" chrt --fifo 50 "$TIMED_WAITS" hog 1000 12 50 >/dev/null &
 own $!
 disown
 figure=max_ns
-workload=(taskset -c "$cpu" chrt --rr 10 "$LATECOMER" wait absolute 250 1)
+workload=(taskset -c "$cpu" chrt --rr 10 "$TIMED_WAITS" wait absolute 250 1)
 compare "worst beside a 12 ms hog"

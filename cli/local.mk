@@ -25,5 +25,5 @@ dist_completion_DATA = cli/completion/lattrace
 
 UNIT_TESTS += tests/unit/values
 CLI_TESTS += tests/cli/options.test tests/cli/outputs.test tests/cli/job.test tests/cli/manual.test
-FIXTURES += tests/fixtures/errand tests/fixtures/on_terminal
+FIXTURES += tests/fixtures/cli_target tests/fixtures/on_terminal
 tests/fixtures/on_terminal: FIXTURE_LIBS = -lutil

@@ -18,12 +18,12 @@ CLI_TESTS += tests/cli/attach.test tests/cli/counts.test tests/cli/filter.test \
 	tests/cli/harm.test tests/cli/launch.test tests/cli/torture.test \
 	tests/cli/clocks.test tests/cli/soak.test
 BENCHMARKS += bench/stops.sh bench/truth.sh bench/servers.sh
-FIXTURES += tests/fixtures/fragile tests/fixtures/sandboxed tests/fixtures/torture \
+FIXTURES += tests/fixtures/harm_checker tests/fixtures/sandboxed tests/fixtures/torture \
 	tests/fixtures/selftimed tests/fixtures/workload
 EXTRA_DIST += tests/fixtures/Soak.java tests/fixtures/tasks.h
 
 # Tests skip these where there is no 32-bit C library.
-NARROW_FIXTURES = tests/fixtures/fragile32 tests/fixtures/workload32
+NARROW_FIXTURES = tests/fixtures/harm_checker32 tests/fixtures/workload32
 OTHER_FIXTURES += $(NARROW_FIXTURES)
 $(NARROW_FIXTURES): %32: %.c
 	$(AM_V_CCLD)$(MKDIR_P) $(@D) && { $(FIXTURE_CC) -m32 -static -o $@ $< 2>/dev/null || : >$@; }

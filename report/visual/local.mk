@@ -18,7 +18,7 @@ report/visual/assets.$(OBJEXT): override CFLAGS += -fno-lto
 
 EXTRA_DIST += $(VISUAL_ASSETS)
 UNIT_TESTS += tests/unit/pictures
-FIXTURES += tests/fixtures/scribe
+FIXTURES += tests/fixtures/file_writer
 CLI_TESTS += tests/cli/page.test
 BENCHMARKS += bench/views.sh
 dist_doc_DATA += docs/views.md docs/report.png

@@ -1,4 +1,4 @@
-/* Plans for real C libraries, and for the awkward code in tests/fixtures/probed_library.c. */
+/* Plans for real C libraries, and for the awkward code in tests/fixtures/inline_library.c. */
 #include "tests/unit/unit.h"
 #include "tracer/backends/inline/x86_64/plan.h"
 

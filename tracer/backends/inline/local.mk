@@ -34,9 +34,9 @@ liblattrace_a_SOURCES += \
 
 CLI_TESTS += tests/cli/inline.test
 BENCHMARKS += bench/inline.sh
-FIXTURES += tests/fixtures/probed tests/fixtures/stopwatch tests/fixtures/vigilant
-OTHER_FIXTURES += tests/fixtures/probed_static tests/fixtures/probed_library.so \
-	tests/fixtures/awkward.so tests/fixtures/unpatchable.so tests/fixtures/fuse.so
+FIXTURES += tests/fixtures/inline_bench tests/fixtures/inline_target tests/fixtures/stub_checker
+OTHER_FIXTURES += tests/fixtures/inline_target_static tests/fixtures/inline_library.so \
+	tests/fixtures/awkward.so tests/fixtures/unpatchable.so tests/fixtures/kill_at_step.so
 UNIT_TESTS += tests/unit/inline_plan tests/unit/inline_ring
 else
 liblattrace_a_SOURCES += %D%/unsupported.c
@@ -44,17 +44,18 @@ endif
 
 dist_doc_DATA += docs/inline.md
 # Also those that this configuration does not use.
-EXTRA_DIST += bench/inline.sh tests/cli/inline.test tests/fixtures/fuse.c tests/fixtures/probed.c \
-	tests/fixtures/probed_library.c tests/fixtures/stopwatch.c tests/fixtures/vigilant.c
+EXTRA_DIST += bench/inline.sh tests/cli/inline.test tests/fixtures/inline_bench.c \
+	tests/fixtures/inline_library.c tests/fixtures/inline_target.c \
+	tests/fixtures/kill_at_step.c tests/fixtures/stub_checker.c
 
-tests/fixtures/probed tests/fixtures/vigilant: FIXTURE_LIBS = -ldl
-tests/fixtures/vigilant: FIXTURE_FLAGS = -fexceptions
-tests/fixtures/probed_static: tests/fixtures/probed.c tests/fixtures/fixture.h
+tests/fixtures/inline_target tests/fixtures/stub_checker: FIXTURE_LIBS = -ldl
+tests/fixtures/stub_checker: FIXTURE_FLAGS = -fexceptions
+tests/fixtures/inline_target_static: tests/fixtures/inline_target.c tests/fixtures/fixture.h
 	$(AM_V_CCLD)$(MKDIR_P) $(@D) && $(FIXTURE_CC) -static -s -DNO_LOADER -o $@ $<
 tests/fixtures/unpatchable.so: FIXTURE_FLAGS = -DUNPATCHABLE
 tests/fixtures/awkward.so: FIXTURE_FLAGS = -DAWKWARD
-tests/fixtures/probed_library.so tests/fixtures/awkward.so tests/fixtures/unpatchable.so: \
-		tests/fixtures/probed_library.c
+tests/fixtures/inline_library.so tests/fixtures/awkward.so tests/fixtures/unpatchable.so: \
+		tests/fixtures/inline_library.c
 	$(AM_V_CCLD)$(MKDIR_P) $(@D) && $(FIXTURE_CC) -shared -fPIC -o $@ $<
-tests/fixtures/fuse.so: tests/fixtures/fuse.c
+tests/fixtures/kill_at_step.so: tests/fixtures/kill_at_step.c
 	$(AM_V_CCLD)$(MKDIR_P) $(@D) && $(FIXTURE_CC) -shared -fPIC -o $@ $< -ldl

@@ -10,7 +10,7 @@ liblattrace_a_SOURCES += \
 	%D%/waits.c %D%/waits.h \
 	%D%/wakeups.c
 
-FIXTURES += tests/fixtures/latecomer
+FIXTURES += tests/fixtures/timed_waits
 UNIT_TESTS += tests/unit/suspects
 CLI_TESTS += tests/cli/wakeups.test
 BENCHMARKS += bench/wakeups.sh
