@@ -8,35 +8,46 @@ liblattrace_a_SOURCES += \
 	report/profile/series.c report/profile/series.h \
 	report/profile/stats.c report/profile/stats.h \
 	report/profile/trim.c report/profile/trim.h \
-	report/views/breakdown.c report/views/breakdown.h \
+	report/views/breakdown.c \
 	report/views/changes.c \
+	report/views/columns.def \
 	report/views/groups.c \
-	report/views/moments.c \
+	report/views/in_flight.c \
 	report/views/mostly.c \
 	report/views/options.h \
 	report/views/periods.c \
 	report/views/processes.c \
 	report/views/rows.c report/views/rows.h \
+	report/views/slowest.c \
 	report/views/stack_tree.h \
 	report/views/stacks.c \
 	report/views/stats_table.c \
 	report/views/summary.c report/views/summary.h \
 	report/views/table.c report/views/table.h \
 	report/views/views.h \
+	report/sections/baseline.c \
+	report/sections/code.c \
+	report/sections/faults.c \
+	report/sections/in_flight.c \
+	report/sections/no_events.c \
+	report/sections/processes.c \
+	report/sections/replies.c \
+	report/sections/section.c report/sections/section.h \
+	report/sections/sections.def \
+	report/sections/slowest.c \
+	report/sections/syscalls.c \
+	report/sections/targets.c \
+	report/sections/text_parts.c report/sections/text_parts.h \
+	report/sections/wakeups.c \
 	report/formats/csv.c \
 	report/formats/folded.c \
 	report/formats/formats.h \
 	report/formats/html.c \
-	report/formats/html_summary.c report/formats/html_summary.h \
 	report/formats/json.c report/formats/json.h \
 	report/formats/prometheus.c \
 	report/formats/save.c \
-	report/formats/sections.h \
 	report/formats/svg.c \
 	report/formats/text.c \
-	report/formats/text_beyond.c \
-	report/formats/text_calls.c \
-	report/formats/text_waiting.c \
 	report/record/lines.c report/record/lines.h \
 	report/record/paths.c report/record/paths.h \
 	report/record/recorder.c report/record/recorder.h \

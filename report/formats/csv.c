@@ -7,11 +7,8 @@
 #include <string.h>
 
 /* Every kind of span has the same columns, blank where it lacks one. */
-static const char *const KEY_COLUMNS[] = {"host",   "pid",  "process", "tid",
-                                          "thread", "name", "target"};
-static const char *const FIGURE_COLUMNS[] = {"calls",   "partial", "errors",  "retries", "total_ns",
-                                             "idle_ns", "cpu_ns",  "mean_ns", "min_ns",  "p50_ns",
-                                             "p90_ns",  "p99_ns",  "max_ns",  "bytes"};
+static const enum column_id KEY_COLUMNS[] = {COL_HOST,   COL_PID,     COL_PROCESS, COL_TID,
+                                             COL_THREAD, COL_SYSCALL, COL_TARGET};
 
 static void put_text(FILE *out, const char *text)
 {
@@ -36,21 +33,19 @@ static void put_cell(FILE *out, const struct cell *cell)
         fprintf(out, "%" PRId64, cell->number);
 }
 
-static void put_row(FILE *out, const struct table *table, const struct table_row *row,
-                    const struct profile *profile)
+static void put_row(FILE *out, const struct table_row *row, const struct profile *profile)
 {
     for (size_t i = 0; i < COUNT_OF(KEY_COLUMNS); i++) {
-        int column = table_column(table, KEY_COLUMNS[i]);
         fputc(',', out);
-        if (column >= 0)
-            put_cell(out, &row->cells[column]);
-        else if (i == 0)
+        if (table_column(row->table, KEY_COLUMNS[i]))
+            put_cell(out, row_cell(row, KEY_COLUMNS[i]));
+        else if (KEY_COLUMNS[i] == COL_HOST)
             put_text(out, profile->host);
     }
-    for (size_t i = 0; i < COUNT_OF(FIGURE_COLUMNS); i++) {
-        struct cell cell = figure_cell(row, FIGURE_COLUMNS[i]);
+    for (enum column_id id = COL_CALLS; id <= COL_BYTES; id++) {
+        struct cell cell = figure_cell(row, id);
         /* As in JSON, errors include the retries. */
-        if (strcmp(FIGURE_COLUMNS[i], "errors") == 0)
+        if (id == COL_ERRORS)
             cell.number = stats_errors(&row->stats);
         fputc(',', out);
         put_cell(out, &cell);
@@ -63,7 +58,7 @@ static void write_changes(FILE *out, const struct profile *profile,
 {
     AUTO_TABLE struct table *table = table_of_changes(profile, options, options->top);
     for (size_t i = 0; i < table->columns.count; i++)
-        fprintf(out, "%s,", table->columns.items[i]->key);
+        fprintf(out, "%s,", table->columns.items[i].name);
     fputs("estimated\n", out);
     ARRAY_FOREACH (row, &table->rows) {
         bool estimated = false;
@@ -84,9 +79,9 @@ void write_csv(FILE *out, const struct profile *profile, const struct report_opt
     }
     fputs("kind", out);
     for (size_t i = 0; i < COUNT_OF(KEY_COLUMNS); i++)
-        fprintf(out, ",%s", KEY_COLUMNS[i]);
-    for (size_t i = 0; i < COUNT_OF(FIGURE_COLUMNS); i++)
-        fprintf(out, ",%s", FIGURE_COLUMNS[i]);
+        fprintf(out, ",%s", COLUMNS[KEY_COLUMNS[i]].name);
+    for (enum column_id id = COL_CALLS; id <= COL_BYTES; id++)
+        fprintf(out, ",%s", COLUMNS[id].name);
     fputs(",estimated\n", out);
     for (enum span_kind kind = 0; kind < (int)SPAN_KIND_COUNT; kind++) {
         struct query query = {kind, export_keys(kind, options->by), .sort = options->sort,
@@ -94,7 +89,7 @@ void write_csv(FILE *out, const struct profile *profile, const struct report_opt
         AUTO_TABLE struct table *table = table_of_stats(profile, &query);
         ARRAY_FOREACH (row, &table->rows) {
             fputs(SPAN_KIND_NAMES[kind], out);
-            put_row(out, table, row, profile);
+            put_row(out, row, profile);
         }
     }
 }

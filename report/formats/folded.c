@@ -1,5 +1,5 @@
 #include "report/formats/formats.h"
-#include "report/visual/stack_sets.h"
+#include "report/views/stack_tree.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -382,11 +382,11 @@ static void put_changes(struct json_writer *json, const struct profile *profile,
     ARRAY_FOREACH (row, &table->rows) {
         json_break(json);
         json_open(json, NULL, '{');
-        for (size_t i = 0; i < table->columns.count; i++) {
-            if (column_is_text(table->columns.items[i]))
-                json_put_text(json, table->columns.items[i]->key, row->cells[i].text);
+        ARRAY_FOREACH (column, &table->columns) {
+            if (column_is_text(column))
+                json_put_text(json, column->name, row_cell(row, column->id)->text);
             else
-                json_put_figure(json, table->columns.items[i]->key, row->cells[i].number);
+                json_put_figure(json, column->name, row_cell(row, column->id)->number);
         }
         json_close(json, '}');
     }

@@ -1,43 +1,83 @@
 #include "report/live/layout.h"
 
-#include "report/live/live_columns.h"
-#include "report/views/breakdown.h"
-#include "report/views/summary.h"
-#include "report/visual/stuck.h"
-#include "report/visual/text_page.h"
+#include "base/clock.h"
 
+#include <math.h>
 #include <string.h>
 
 enum { BREAKDOWN_ROWS = 8, ASIDE_ROWS = 2, IDLE_NAMES = 3, NOTE_LINES = 2, LEAST_BARS = 6 };
 /* A lower terminal shows the table alone. */
 enum { LEAST_HEIGHT_FOR_FRAME = 8 };
 
-/* Text that is being written with stdio. */
-struct draft {
-    FILE *out;
+/* A page of text that is on its way to the screen. */
+struct page_buffer {
+    struct text_page page;
     char *text;
     size_t size;
 };
 
-static FILE *begin_draft(struct draft *draft)
+static struct text_page *open_page(struct page_buffer *buffer, size_t width)
 {
-    return draft->out = allocated(open_memstream(&draft->text, &draft->size));
+    buffer->page =
+        (struct text_page){allocated(open_memstream(&buffer->text, &buffer->size)), .width = width};
+    return &buffer->page;
 }
 
-static void add_draft(struct screen *screen, enum line_look first_look, struct draft *draft)
+static void add_page(struct screen *screen, enum line_look first_look, struct page_buffer *buffer)
 {
-    fclose(draft->out);
-    screen_add_lines(screen, first_look, draft->text);
-    free(draft->text);
+    fclose(buffer->page.out);
+    char *rest = buffer->text;
+    for (enum line_look look = first_look; rest && *rest; look = LOOK_PLAIN)
+        screen_add(screen, look, strsep(&rest, "\n"));
+    free(buffer->text);
+}
+
+/* Titles are as wide as the widest usual figure, and 0 errors is shown, so that columns keep their
+ * places from one interval to the next. */
+static void steady_columns(struct table *table)
+{
+    table_column(table, COL_TOTAL)->title = "  TOTAL";
+    table_column(table, COL_CPU)->title = "   CPU";
+    table_column(table, COL_P50)->title = "   P50";
+    table_column(table, COL_P99)->title = "   P99";
+    table_column(table, COL_MAX)->title = "    MAX";
+    table_column(table, COL_CPU)->detail = table_column(table, COL_MAX)->detail = true;
+    table_column(table, COL_ERRORS)->hides_zero = false;
+}
+
+static void show_as_rate(struct table *table, enum column_id id, const char *title,
+                         int64_t interval_ns)
+{
+    struct column *column = table_column(table, id);
+    column->title = title;
+    if (column->type == TYPE_COUNT)
+        column->type = TYPE_RATE;
+    double scale = (column->type == TYPE_RATE ? 1000.0 : 1.0) * NS_PER_S / interval_ns;
+    ARRAY_FOREACH (row, &table->rows) {
+        if (row_cell(row, id)->number != UNMEASURED)
+            row_cell(row, id)->number = llround(row_cell(row, id)->number * scale);
+    }
 }
 
 static void add_table(struct screen *screen, struct table *table, const struct live_state *state)
 {
-    struct draft draft;
-    struct page page = {.out = begin_draft(&draft), .width = screen->width};
+    const enum column_id *stats_columns = COLUMN_LIST(
+        COL_PID, COL_TID, COL_THREAD, COL_PROCESS, COL_SYSCALL, COL_TARGET, COL_CALLS, COL_ERRORS,
+        COL_TOTAL, COL_P50, COL_P99, COL_MAX, COL_CPU, COL_BYTES, COL_MOSTLY_ON, COL_MOSTLY_IN);
+    bool has_stats = table_column(table, COL_P50);
     int64_t interval_ns = state->cumulative ? 0 : live_profile(state)->duration_ns;
-    page_table(&page, table, live_columns(table, interval_ns));
-    add_draft(screen, LOOK_HEADING, &draft);
+    if (has_stats)
+        steady_columns(table);
+    if (has_stats && interval_ns > 0) {
+        bool of_calls =
+            strcmp(table_column(table, COL_CALLS)->title, COLUMNS[COL_CALLS].title) == 0;
+        show_as_rate(table, COL_CALLS, of_calls ? "CALLS/S" : "PER SEC", interval_ns);
+        show_as_rate(table, COL_ERRORS, "ERR/S", interval_ns);
+        show_as_rate(table, COL_BYTES, " BYTES/S", interval_ns);
+    }
+    struct page_buffer buffer;
+    page_table(open_page(&buffer, screen->width), table, has_stats ? stats_columns : NULL);
+    add_page(screen, LOOK_HEADING, &buffer);
 }
 
 static void add_headline(struct screen *screen, const struct live_state *state)
@@ -52,36 +92,30 @@ static void add_headline(struct screen *screen, const struct live_state *state)
 
 static void add_tabs(struct screen *screen, const struct live_state *state)
 {
-    struct draft draft;
-    FILE *out = begin_draft(&draft);
+    AUTO_FREE char *text = copy_text("");
     size_t start = 0;
-    for (size_t tab = 0; tab < live_tab_count; tab++) {
+    for (size_t tab = 0; tab < state->tabs.count; tab++) {
         if (tab == state->tab)
-            start = ftell(out);
+            start = strlen(text);
         if (live_tab_is_offered(state, tab))
-            fprintf(out, " %s ", live_tabs[tab].name);
+            append_item(&text, "", " %s ", state->tabs.items[tab]->tab);
     }
-    fclose(out);
-    size_t width = strlen(live_tabs[state->tab].name) + 2;
+    size_t width = strlen(state->tabs.items[state->tab]->tab) + 2;
     size_t hidden = start + width + strlen("...") > screen->width ? start : 0;
-    struct screen_line *line = screen_add(screen, LOOK_PLAIN, draft.text + hidden);
+    struct screen_line *line = screen_add(screen, LOOK_PLAIN, text + hidden);
     line->mark_column = start - hidden;
     line->mark_width = width;
-    free(draft.text);
 }
 
 static void add_idle(struct screen *screen, const struct live_state *state)
 {
-    struct query query = {.keys = KEY_OPERATION, .classes = CLASSES_IDLE};
-    AUTO_TABLE struct table *table = table_of_stats(live_profile(state), &query);
-    struct draft draft;
-    FILE *out = begin_draft(&draft);
-    for (size_t i = 0; i < MIN(table->rows.count, IDLE_NAMES); i++) {
-        const struct table_row *row = &table->rows.items[i];
-        fprintf(out, "%s%s %s", i ? ", " : "idle, not ranked: ", row->scope.operation,
-                format_duration(stats_total_ns(&row->stats)).text);
-    }
-    add_draft(screen, LOOK_PLAIN, &draft);
+    text_list items = summary_idle(live_profile(state), &(struct scope){0}, true);
+    AUTO_FREE char *line = NULL;
+    for (size_t i = 0; i < MIN(items.count, IDLE_NAMES); i++)
+        append_item(&line, ", ", "%s%s", i ? "" : IDLE_LABEL, items.items[i]);
+    if (line)
+        screen_add(screen, LOOK_PLAIN, line);
+    text_list_clear(&items);
 }
 
 /* Frees TABLE. */
@@ -102,9 +136,8 @@ static void add_beside_syscalls(struct screen *screen, const struct live_state *
     const struct profile *profile = live_profile(state);
     if (has_stuck_call(profile))
         add_first_rows(screen, table_of_in_flight(profile, CLASSES_RANKED), state);
-    struct query replies = {.kind = SPAN_REPLY, .keys = KEY_TARGET};
-    add_first_rows(screen, table_of_stats(profile, &replies), state);
-    if (!state->rank_idle)
+    add_first_rows(screen, table_of_stats(profile, &replies_section.query), state);
+    if (!state->options.rank_idle)
         add_idle(screen, state);
 }
 
@@ -120,8 +153,8 @@ static void add_keys(struct screen *screen, const struct live_state *state)
 {
     AUTO_FREE char *keys = format_text(
         "q quit  %s  tab group  s sort:%s  i idle:%s  c %s  p %s",
-        state->opened ? "esc back" : "enter open", SORT_NAMES[state->sort],
-        state->rank_idle ? "ranked" : "apart", state->cumulative ? "interval" : "whole run",
+        state->opened ? "esc back" : "enter open", SORT_NAMES[state->options.sort],
+        state->options.rank_idle ? "ranked" : "apart", state->cumulative ? "interval" : "whole run",
         state->paused ? "go on" : "pause");
     screen_add(screen, LOOK_SELECTED, keys);
 }
@@ -156,15 +189,14 @@ static void add_opened_row(struct screen *screen, const struct live_state *state
         return;
     }
     add_table(screen, table, state);
-    const char *description = breakdown_description(&query.scope);
+    const char *description = syscall_description(query.scope.operation);
     if (description)
         screen_add(screen, LOOK_FAINT, description);
     screen_add(screen, LOOK_PLAIN, "");
-    struct draft draft;
-    struct page page = {.out = begin_draft(&draft), .width = screen->width};
-    page_histogram(&page, &table->rows.items[0].stats, table->rows.items[0].resolution_ns,
-                   MAX(screen->height / 2, LEAST_BARS));
-    add_draft(screen, LOOK_PLAIN, &draft);
+    struct page_buffer buffer;
+    page_histogram(open_page(&buffer, screen->width), &table->rows.items[0].stats,
+                   table->rows.items[0].resolution_ns, MAX(screen->height / 2, LEAST_BARS));
+    add_page(screen, LOOK_PLAIN, &buffer);
 
     query.top = BREAKDOWN_ROWS;
     table_list tables = breakdown_new(live_profile(state), &query);
@@ -188,8 +220,8 @@ static void lay_out_opened_row(struct screen *body, struct live_state *state)
 static void lay_out_asides(struct screen *foot, const struct live_state *state, size_t room)
 {
     struct screen all = {.width = foot->width};
-    const struct tab *tab = &live_tabs[state->tab];
-    if (tab->source == TAB_STATS && tab->kind == SPAN_SYSCALL)
+    const struct query *query = &state->tabs.items[state->tab]->query;
+    if (query->keys && query->kind == SPAN_SYSCALL)
         add_beside_syscalls(&all, state);
     add_notes(&all, state);
     screen_copy(foot, &all, 0, room);

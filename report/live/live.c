@@ -115,7 +115,7 @@ static void open_or_close(struct live_state *state)
 
 static void change_sort(struct live_state *state, int step)
 {
-    state->sort = ((int)state->sort + SORT_KEY_COUNT + step) % SORT_KEY_COUNT;
+    state->options.sort = ((int)state->options.sort + SORT_KEY_COUNT + step) % SORT_KEY_COUNT;
     if (!state->opened)
         live_unpin(state);
 }
@@ -163,7 +163,7 @@ static void obey(struct live_view *live, int key)
         catch_up(live);
         break;
     case 'i':
-        state->rank_idle = !state->rank_idle;
+        state->options.rank_idle = !state->options.rank_idle;
         break;
     case 'c':
         state->cumulative = !state->cumulative;

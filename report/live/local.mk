@@ -4,7 +4,6 @@ if HAVE_NCURSES
 liblattrace_a_SOURCES += \
 	report/live/layout.c report/live/layout.h \
 	report/live/live.c \
-	report/live/live_columns.c report/live/live_columns.h \
 	report/live/screen.c report/live/screen.h \
 	report/live/state.c report/live/state.h \
 	report/live/terminal.c report/live/terminal.h

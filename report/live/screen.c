@@ -2,19 +2,11 @@
 
 #include "base/text.h"
 
-#include <string.h>
-
 struct screen_line *screen_add(struct screen *screen, enum line_look look, const char *text)
 {
     ARRAY_PUSH(&screen->lines,
                (struct screen_line){.text = cut_end(text, screen->width), .look = look});
     return &screen->lines.items[screen->lines.count - 1];
-}
-
-void screen_add_lines(struct screen *screen, enum line_look first_look, char *text)
-{
-    for (enum line_look look = first_look; text && *text; look = LOOK_PLAIN)
-        screen_add(screen, look, strsep(&text, "\n"));
 }
 
 void screen_copy(struct screen *screen, const struct screen *from, size_t first, size_t count)

@@ -20,8 +20,6 @@ struct screen {
 
 /* Adds a copy of TEXT, cut to the width. The line lasts until the next is added. */
 struct screen_line *screen_add(struct screen *screen, enum line_look look, const char *text);
-/* Adds each line of TEXT, which it takes apart: the first as FIRST_LOOK, the others plain. */
-void screen_add_lines(struct screen *screen, enum line_look first_look, char *text);
 /* Adds up to COUNT lines of FROM, from its line FIRST on. */
 void screen_copy(struct screen *screen, const struct screen *from, size_t first, size_t count);
 void screen_clear(struct screen *screen);

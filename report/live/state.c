@@ -4,32 +4,22 @@
 
 enum { DEFAULT_ROWS = 500 };
 
-const struct tab live_tabs[] = {
-    {"syscalls", TAB_STATS, SPAN_SYSCALL, KEY_OPERATION, ROW_SYSCALL},
-    {"processes", TAB_STATS, SPAN_SYSCALL, KEY_PROCESS, ROW_SYSCALL},
-    {"threads", TAB_STATS, SPAN_SYSCALL, KEY_THREAD, ROW_SYSCALL},
-    {"names", TAB_STATS, SPAN_SYSCALL, KEY_NAME, ROW_SYSCALL},
-    {"targets", TAB_STATS, SPAN_SYSCALL, KEY_TARGET, ROW_SYSCALL},
-    {"replies", TAB_STATS, SPAN_REPLY, KEY_TARGET, ROW_REPLY},
-    {"faults", TAB_STATS, SPAN_FAULT, KEY_TARGET, ROW_FAULT},
-    {"wake-ups", TAB_STATS, SPAN_WAKEUP, KEY_THREAD, ROW_WAKEUP},
-    {"cpu", TAB_CPU, .needs = ROW_SAMPLE},
-    {"in flight", TAB_IN_FLIGHT, .needs = ROW_SYSCALL},
-};
-const size_t live_tab_count = COUNT_OF(live_tabs);
+static struct report report_of(const struct live_state *state)
+{
+    return (struct report){live_profile(state), &state->options, LAYOUT_LIVE,
+                           .top = state->options.top ?: DEFAULT_ROWS};
+}
 
 void live_state_init(struct live_state *state, const struct report_options *options)
 {
-    static const unsigned first_keys[BY_ALL + 1] = {[BY_PROCESS] = KEY_PROCESS,
-                                                    [BY_THREAD] = KEY_THREAD,
-                                                    [BY_NAME] = KEY_NAME,
-                                                    [BY_TARGET] = KEY_TARGET};
-    *state = (struct live_state){.total = profile_new(),
-                                 .rank_idle = options->rank_idle,
-                                 .sort = options->sort,
-                                 .top = options->top ? options->top : DEFAULT_ROWS};
-    while (first_keys[options->by] && live_tabs[state->tab].keys != first_keys[options->by])
-        state->tab++;
+    *state = (struct live_state){.total = profile_new(), .options = *options};
+    struct report report = report_of(state);
+    state->tabs = sections_of(&report);
+    unsigned keys = options->by == BY_DEFAULT ? 0 : grouping_keys(options->by);
+    for (size_t tab = state->tabs.count; keys && tab-- > 0;) {
+        if (state->tabs.items[tab]->query.keys == keys)
+            state->tab = tab;
+    }
 }
 
 void live_state_clear(struct live_state *state)
@@ -37,6 +27,7 @@ void live_state_clear(struct live_state *state)
     live_unpin(state);
     profile_free(state->interval);
     profile_free(state->total);
+    free(state->tabs.items);
 }
 
 const struct profile *live_profile(const struct live_state *state)
@@ -44,27 +35,22 @@ const struct profile *live_profile(const struct live_state *state)
     return state->cumulative || !state->interval ? state->total : state->interval;
 }
 
-enum class_filter live_classes(const struct live_state *state)
-{
-    return state->rank_idle ? CLASSES_ALL : CLASSES_RANKED;
-}
-
 bool live_tab_is_offered(const struct live_state *state, size_t tab)
 {
-    if (profile_has(state->total, live_tabs[tab].needs))
+    if (profile_has(state->total, state->tabs.items[tab]->rows))
         return true;
-    /* With no rows of any kind, the syscalls are what is awaited. */
-    for (size_t other = 0; other < live_tab_count; other++) {
-        if (profile_has(state->total, live_tabs[other].needs))
+    /* Until the run has rows of some kind, the tabs of syscalls are offered. */
+    ARRAY_FOREACH (other, &state->tabs) {
+        if (profile_has(state->total, (*other)->rows))
             return false;
     }
-    return live_tabs[tab].needs == ROW_SYSCALL;
+    return state->tabs.items[tab]->rows == ROW_SYSCALL;
 }
 
 void live_change_tab(struct live_state *state, int step)
 {
     do
-        state->tab = (state->tab + live_tab_count + step) % live_tab_count;
+        state->tab = (state->tab + state->tabs.count + step) % state->tabs.count;
     while (!live_tab_is_offered(state, state->tab));
     live_unpin(state);
 }
@@ -84,31 +70,10 @@ static bool is_pinned(const struct pinned_row *pin, const struct table_row *row)
            same_text(scope->thread, pin->scope.thread);
 }
 
-static struct query tab_query(const struct live_state *state)
-{
-    const struct tab *tab = &live_tabs[state->tab];
-    return (struct query){.kind = tab->kind,
-                          .keys = tab->keys,
-                          .classes = live_classes(state),
-                          .sort = state->sort,
-                          .top = state->top,
-                          .mostly = tab->kind == SPAN_SYSCALL};
-}
-
-static struct table *tab_table(const struct live_state *state)
-{
-    const struct profile *profile = live_profile(state);
-    if (live_tabs[state->tab].source == TAB_IN_FLIGHT)
-        return table_of_in_flight(profile, CLASSES_ALL);
-    if (live_tabs[state->tab].source == TAB_CPU)
-        return table_of_code(profile, &(struct stack_query){.kind = ROW_SAMPLE}, false, state->top);
-    struct query query = tab_query(state);
-    return table_of_stats(profile, &query);
-}
-
 struct table *live_table(struct live_state *state)
 {
-    struct table *table = tab_table(state);
+    struct report report = report_of(state);
+    struct table *table = section_table(&report, state->tabs.items[state->tab]);
     for (size_t i = 0; i < table->rows.count; i++) {
         if (is_pinned(&state->pin, &table->rows.items[i]))
             state->cursor = i;
@@ -149,7 +114,7 @@ void live_move_cursor(struct live_state *state, long rows)
     live_unpin(state);
     state->cursor = cursor;
     state->scroll = scroll;
-    if (live_tabs[state->tab].source == TAB_STATS && table->rows.count &&
+    if (state->tabs.items[state->tab]->query.keys && table->rows.count &&
         !table->rows.items[cursor].rest)
         state->pin = pin_of(&table->rows.items[cursor].scope);
 }
@@ -157,7 +122,8 @@ void live_move_cursor(struct live_state *state, long rows)
 struct query live_pinned_query(const struct live_state *state)
 {
     static const struct process_profile absent;
-    struct query query = tab_query(state);
+    struct report report = report_of(state);
+    struct query query = section_query(&report, state->tabs.items[state->tab]);
     query.scope = state->pin.scope;
     if (state->pin.has_process) {
         query.scope.process = &absent;

@@ -1,20 +1,7 @@
 /* What the live view is showing, and the table that follows from it. */
 #pragma once
 
-#include "report/views/views.h"
-
-enum tab_source { TAB_STATS, TAB_IN_FLIGHT, TAB_CPU };
-
-struct tab {
-    const char *name;
-    enum tab_source source;
-    enum span_kind kind;
-    unsigned keys;
-    enum row_kind needs; /* it is offered once the run has such rows */
-};
-
-extern const struct tab live_tabs[];
-extern const size_t live_tab_count;
+#include "report/sections/section.h"
 
 /* A row's scope, in a form that outlives the interval it came from. */
 struct pinned_row {
@@ -29,9 +16,8 @@ struct live_state {
     struct profile *total;
     bool paused;
     bool cumulative;
-    bool rank_idle;
-    enum sort_key sort;
-    size_t top;
+    struct report_options options; /* keys change its order and rank_idle */
+    section_list tabs;
     size_t tab;
     size_t cursor;
     size_t scroll;
@@ -44,7 +30,6 @@ void live_state_clear(struct live_state *state);
 
 /* The last interval, or all of them. */
 const struct profile *live_profile(const struct live_state *state);
-enum class_filter live_classes(const struct live_state *state);
 
 bool live_tab_is_offered(const struct live_state *state, size_t tab);
 /* STEP is 1 or -1. */

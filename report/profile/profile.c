@@ -4,6 +4,8 @@
 
 enum { MAX_CAVEATS = 100, SLOWEST_KEPT = 10, WAKEUPS_KEPT = 64 };
 
+const enum row_kind SPAN_ROW_KINDS[] = {ROW_SYSCALL, ROW_REPLY, ROW_FAULT, ROW_WAKEUP};
+
 static const struct usage NO_USAGE = {UNMEASURED, UNMEASURED, UNMEASURED, UNMEASURED,
                                       UNMEASURED, UNMEASURED, UNMEASURED, UNMEASURED};
 

@@ -20,6 +20,8 @@ enum row_kind {
     ROW_KIND_COUNT
 };
 
+extern const enum row_kind SPAN_ROW_KINDS[SPAN_KIND_COUNT];
+
 /* A stack as text is "function\tlibrary\n" for each frame, outermost first. */
 struct row_key {
     enum row_kind kind;

@@ -191,17 +191,13 @@ static void add_outlier(struct tally *tally, const struct event *event, struct e
 
 static void add_span(struct tally *tally, const struct event *event, struct epoch epoch)
 {
-    static const enum row_kind row_kinds[] = {[SPAN_SYSCALL] = ROW_SYSCALL,
-                                              [SPAN_REPLY] = ROW_REPLY,
-                                              [SPAN_FAULT] = ROW_FAULT,
-                                              [SPAN_WAKEUP] = ROW_WAKEUP};
     const struct span *span = event->span;
     struct cell_key key = {
         .serial = event->process->serial,
         .operation = span->operation,
         .stack = span->stack,
         .target = span->target,
-        .kind = row_kinds[span->kind],
+        .kind = SPAN_ROW_KINDS[span->kind],
         .wait_class = span->kind == SPAN_SYSCALL ? span->wait_class : WAIT_BLOCKED,
         .thread = *event->thread,
     };

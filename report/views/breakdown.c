@@ -1,6 +1,6 @@
-#include "report/views/breakdown.h"
+#include "report/views/views.h"
 
-static void add_division(table_list *tables, const struct profile *profile, struct query query,
+static void add_table_by(table_list *tables, const struct profile *profile, struct query query,
                          unsigned key, size_t least_rows)
 {
     query.keys = key;
@@ -19,13 +19,13 @@ table_list breakdown_new(const struct profile *profile, const struct query *row)
     bool one_thread = scope->tid || scope->thread;
     table_list tables = {0};
     if (syscalls && !scope->operation)
-        add_division(&tables, profile, *row, KEY_OPERATION, 1);
+        add_table_by(&tables, profile, *row, KEY_OPERATION, 1);
     if (syscalls && !scope->target && !one_thread)
-        add_division(&tables, profile, *row, KEY_TARGET, 1);
+        add_table_by(&tables, profile, *row, KEY_TARGET, 1);
     if (!scope->process && profile->processes.count > 1)
-        add_division(&tables, profile, *row, KEY_PROCESS, 1);
+        add_table_by(&tables, profile, *row, KEY_PROCESS, 1);
     else if (syscalls && !scope->target && !one_thread)
-        add_division(&tables, profile, *row, KEY_THREAD, 2);
+        add_table_by(&tables, profile, *row, KEY_THREAD, 2);
     return tables;
 }
 
@@ -34,10 +34,4 @@ void breakdown_free(table_list *tables)
     ARRAY_FOREACH (table, tables)
         table_free(*table);
     free(tables->items);
-}
-
-const char *breakdown_description(const struct scope *scope)
-{
-    const struct syscall_info *call = scope->operation ? syscall_by_name(scope->operation) : NULL;
-    return call ? call->description : NULL;
 }

@@ -9,28 +9,12 @@ static const double DRIFT = 0.15;
 static const double STANDARD_ERRORS = 3;
 enum { FEW_CALLS = 5 };
 
-enum { AT_NAME, AT_CHANGE, AT_PAIRS };
-
-static const struct column COLUMNS[] = {
-    {"name", "SYSCALL", .type = COLUMN_TEXT},
-    {"change", "CHANGE", .type = COLUMN_TEXT},
-    {"baseline_calls", "CALLS", .type = COLUMN_COUNT},
-    {"calls", "NOW", .type = COLUMN_COUNT},
-    {"baseline_bytes_per_call", "B/CALL", COLUMN_COUNT, .hides_zero = true},
-    {"bytes_per_call", "NOW", COLUMN_COUNT, .hides_zero = true},
-    {"baseline_total_ns", "TOTAL", .type = COLUMN_DURATION},
-    {"total_ns", "NOW", .type = COLUMN_DURATION},
-    {"baseline_p50_ns", "P50", .type = COLUMN_DURATION},
-    {"p50_ns", "NOW", .type = COLUMN_DURATION},
-    {"baseline_p99_ns", "P99", .type = COLUMN_DURATION},
-    {"p99_ns", "NOW", .type = COLUMN_DURATION},
-};
-
-static const struct column RUN_COLUMNS[] = {
-    {"figure", "WHOLE RUN", .type = COLUMN_TEXT},
-    {"change", "CHANGE", .type = COLUMN_TEXT},
-    {"baseline", "BASELINE", .type = COLUMN_TEXT},
-    {"now", "NOW", .type = COLUMN_TEXT},
+static const struct {
+    enum column_id baseline, now;
+} COMPARED[] = {
+    {COL_OLD_CALLS, COL_CALLS}, {COL_OLD_BYTES_PER_CALL, COL_BYTES_PER_CALL},
+    {COL_OLD_TOTAL, COL_TOTAL}, {COL_OLD_P50, COL_P50},
+    {COL_OLD_P99, COL_P99},
 };
 
 static const struct table_row ABSENT;
@@ -38,7 +22,7 @@ static const struct table_row ABSENT;
 struct pair {
     const char *name;
     const struct table_row *before, *after;
-    bool set_apart; /* as idle */
+    bool is_idle; /* so it is sorted last */
 };
 
 typedef ARRAY_OF(struct pair) pair_list;
@@ -51,7 +35,7 @@ static int64_t size_of_change(const struct pair *pair)
 static int largest_change_first(const void *left_entry, const void *right_entry)
 {
     const struct pair *left = left_entry, *right = right_entry;
-    int order = left->set_apart - right->set_apart;
+    int order = left->is_idle - right->is_idle;
     order = order ?: largest_first(size_of_change(left), size_of_change(right));
     order = order ?: largest_first(left->after->stats.total_ns, right->after->stats.total_ns);
     return order ?: strcmp(left->name, right->name);
@@ -85,7 +69,7 @@ static char *ratio_text(int64_t before, int64_t after)
     return format_text("%+.0f%%", MAX(100 * (ratio - 1), after ? -99 : -100));
 }
 
-static char *verdict(const struct pair *pair)
+static char *change_text(const struct pair *pair)
 {
     const struct stats *before = &pair->before->stats, *after = &pair->after->stats;
     if (pair->before == &ABSENT || pair->after == &ABSENT)
@@ -101,23 +85,16 @@ static char *verdict(const struct pair *pair)
     return ratio_text(stats_total_ns(before), stats_total_ns(after));
 }
 
-static struct cell figure_of(const struct table_row *row, const char *key)
-{
-    if (strcmp(key, "bytes_per_call") != 0)
-        return figure_cell(row, key);
-    return (struct cell){.number = row->stats.calls ? row->stats.bytes / row->stats.calls : 0};
-}
-
 static struct table_row *add_pair(struct table *table, const struct pair *pair)
 {
-    struct table_row *row = table_add_row(table);
-    row->cells[AT_NAME].text = copy_text(pair->name);
-    row->cells[AT_CHANGE].text = verdict(pair);
-    if (pair->set_apart)
-        append_item(&row->cells[AT_CHANGE].text, " ", "idle");
-    for (size_t at = AT_PAIRS; at < COUNT_OF(COLUMNS); at += 2) {
-        row->cells[at] = figure_of(pair->before, COLUMNS[at + 1].key);
-        row->cells[at + 1] = figure_of(pair->after, COLUMNS[at + 1].key);
+    struct table_row *row = table_add_row(table, NULL);
+    row_cell(row, COL_SYSCALL)->text = copy_text(pair->name);
+    row_cell(row, COL_CHANGE)->text = change_text(pair);
+    if (pair->is_idle)
+        append_item(&row_cell(row, COL_CHANGE)->text, " ", "idle");
+    for (size_t i = 0; i < COUNT_OF(COMPARED); i++) {
+        *row_cell(row, COMPARED[i].baseline) = figure_cell(pair->before, COMPARED[i].now);
+        *row_cell(row, COMPARED[i].now) = figure_cell(pair->after, COMPARED[i].now);
     }
     return row;
 }
@@ -140,7 +117,7 @@ static pair_list pair_up(const struct table *before, const struct table *after, 
         struct pair pair = {.before = order <= 0 ? &before->rows.items[i++] : &ABSENT,
                             .after = order >= 0 ? &after->rows.items[j++] : &ABSENT};
         pair.name = (order <= 0 ? pair.before : pair.after)->scope.operation;
-        pair.set_apart = !rank_idle && only_idled(pair.before) && only_idled(pair.after);
+        pair.is_idle = !rank_idle && only_idled(pair.before) && only_idled(pair.after);
         ARRAY_PUSH(&pairs, pair);
     }
     ARRAY_SORT(&pairs, largest_change_first);
@@ -154,7 +131,12 @@ struct table *table_of_changes(const struct profile *profile, const struct repor
     AUTO_TABLE struct table *before = table_of_stats(options->baseline, &query);
     AUTO_TABLE struct table *after = table_of_stats(profile, &query);
     pair_list pairs = pair_up(before, after, options->rank_idle);
-    struct table *table = table_new(COLUMNS, COUNT_OF(COLUMNS));
+    struct table *table = table_new(COLUMN_LIST(COL_SYSCALL, COL_CHANGE));
+    for (size_t i = 0; i < COUNT_OF(COMPARED); i++) {
+        ARRAY_PUSH(&table->columns, COLUMNS[COMPARED[i].baseline]);
+        ARRAY_PUSH(&table->columns, COLUMNS[COMPARED[i].now]);
+        table_column(table, COMPARED[i].now)->title = "NOW";
+    }
     struct table_row rest_before = {0}, rest_after = {0};
     size_t cut = 0;
     ARRAY_FOREACH (pair, &pairs) {
@@ -183,13 +165,13 @@ static void add_run_figure(struct table *table, const char *name, int64_t before
                            struct short_text (*format)(int64_t), int64_t grain)
 {
     const double noise = 0.05;
-    struct cell *cells = table_add_row(table)->cells;
+    struct table_row *row = table_add_row(table, NULL);
     bool same = before >= 0 && after >= 0 &&
                 (double)llabs(after - before) <= MAX(noise * (double)before, (double)grain);
-    cells[0].text = copy_text(name);
-    cells[1].text = same ? copy_text("noise") : ratio_text(before, after);
-    cells[2].text = copy_text(format(before).text);
-    cells[3].text = copy_text(format(after).text);
+    row_cell(row, COL_FIGURE)->text = copy_text(name);
+    row_cell(row, COL_CHANGE)->text = same ? copy_text("noise") : ratio_text(before, after);
+    row_cell(row, COL_OLD_VALUE)->text = copy_text(format(before).text);
+    row_cell(row, COL_VALUE)->text = copy_text(format(after).text);
 }
 
 static int64_t cpu_time(const struct usage *usage)
@@ -200,7 +182,7 @@ static int64_t cpu_time(const struct usage *usage)
 struct table *table_of_run_changes(const struct profile *profile, const struct profile *baseline)
 {
     enum { WALL_GRAIN_NS = 2000000, CPU_GRAIN_NS = 10000000, MEMORY_GRAIN = 256 << 10 };
-    struct table *table = table_new(RUN_COLUMNS, COUNT_OF(RUN_COLUMNS));
+    struct table *table = table_new(COLUMN_LIST(COL_FIGURE, COL_CHANGE, COL_OLD_VALUE, COL_VALUE));
     struct usage before = profile_usage(baseline), after = profile_usage(profile);
     add_run_figure(table, "wall time", baseline->duration_ns, profile->duration_ns, format_duration,
                    WALL_GRAIN_NS);

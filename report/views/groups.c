@@ -8,12 +8,6 @@ const char *const SORT_NAMES[] = {
     [SORT_MAX] = "max",   [SORT_CPU] = "cpu",     [SORT_BYTES] = "bytes",   [SORT_NAME] = "name",
 };
 
-struct gathering {
-    const struct query *query;
-    Hash_table *index;
-    group_list groups;
-};
-
 unsigned grouping_keys(enum grouping by)
 {
     static const unsigned keys[] = {
@@ -99,41 +93,27 @@ static struct scope scope_for(const struct query *query, const struct process_pr
 }
 
 /* Rows of processes and threads are listed, with all their calls, even if they only idled. */
-static bool lists_the_idle(const struct query *query)
+static bool keeps_idle_groups(const struct query *query)
 {
     return query->classes == CLASSES_RANKED && !(query->keys & (KEY_OPERATION | KEY_TARGET));
 }
 
-static void gather(void *context, const struct process_profile *process, const struct row *row)
+static void add_to_group(struct table_row *group, const struct query *query,
+                         const struct process_profile *process, const struct row *row)
 {
-    struct gathering *gathering = context;
-    const struct query *query = gathering->query;
-    struct group key = {.row.scope = scope_for(query, process, row)};
-    struct group *group = hash_lookup(gathering->index, &key);
-    if (!group) {
-        group = NEW(struct group);
-        *group = key;
-        lookup_add(gathering->index, group);
-        ARRAY_PUSH(&gathering->groups, group);
-    }
-    add_to(&group->row.class_ns[row->key.wait_class], row->stats.total_ns);
-    add_to(&group->row.all_calls, row->stats.calls);
+    add_to(&group->class_ns[row->key.wait_class], row->stats.total_ns);
+    add_to(&group->all_calls, row->stats.calls);
     if (!filter_has_class(query->classes, row->key.wait_class))
         return;
-    struct stats stats = row->stats;
-    if (query->untimed)
-        stats.histogram = (struct histogram){0};
-    stats_merge(&group->row.stats, &stats);
+    stats_merge(&group->stats, &row->stats);
     if (query->kind == SPAN_SYSCALL)
-        group->row.resolution_ns = MAX(group->row.resolution_ns, process->resolution_ns);
+        group->resolution_ns = MAX(group->resolution_ns, process->resolution_ns);
 }
 
 static enum row_kind source_for(const struct query *query)
 {
-    static const enum row_kind kinds[] = {
-        [SPAN_REPLY] = ROW_REPLY, [SPAN_FAULT] = ROW_FAULT, [SPAN_WAKEUP] = ROW_WAKEUP};
     if (query->kind != SPAN_SYSCALL)
-        return kinds[query->kind];
+        return SPAN_ROW_KINDS[query->kind];
     if ((query->keys & KEY_THREAD) || query->scope.thread || query->scope.tid)
         return ROW_THREAD;
     return (query->keys & KEY_TARGET) || query->scope.target ? ROW_TARGET : ROW_SYSCALL;
@@ -141,10 +121,10 @@ static enum row_kind source_for(const struct query *query)
 
 static int64_t sort_value(const struct table_row *row, enum sort_key key)
 {
-    static const char *const figures[] = {
-        [SORT_TIME] = "total_ns", [SORT_CALLS] = "calls", [SORT_ERRORS] = "errors",
-        [SORT_P99] = "p99_ns",    [SORT_MAX] = "max_ns",  [SORT_CPU] = "cpu_ns",
-        [SORT_BYTES] = "bytes"};
+    static const enum column_id figures[] = {
+        [SORT_TIME] = COL_TOTAL, [SORT_CALLS] = COL_CALLS, [SORT_ERRORS] = COL_ERRORS,
+        [SORT_P99] = COL_P99,    [SORT_MAX] = COL_MAX,     [SORT_CPU] = COL_CPU,
+        [SORT_BYTES] = COL_BYTES};
     return key == SORT_NAME ? 0 : figure_cell(row, figures[key]).number;
 }
 
@@ -176,19 +156,19 @@ static bool is_mostly_unclear_futex(const struct table_row *row)
 
 /* A pool of threads can wait many times longer than the trace, and would bury the work. So unclear
  * futex waits are the last rows that are shown, unless there is next to nothing else. */
-static void demote_unclear_futexes(struct gathering *gathering, int64_t duration_ns)
+static void demote_unclear_futexes(group_list *list, size_t top, int64_t duration_ns)
 {
-    enum { USUALLY_SHOWN = 10, NEXT_TO_NOTHING = 100 };
-    struct group **groups = gathering->groups.items;
-    size_t end = MIN(gathering->groups.count, gathering->query->top ?: USUALLY_SHOWN);
+    enum { USUALLY_SHOWN = 10, NEGLIGIBLE_RATIO = 100 };
+    struct group **groups = list->items;
+    size_t end = MIN(list->count, top ?: USUALLY_SHOWN);
     int64_t certain_ns = 0;
-    for (size_t i = 0; i < gathering->groups.count; i++)
+    for (size_t i = 0; i < list->count; i++)
         add_to(&certain_ns,
                is_mostly_unclear_futex(&groups[i]->row) ? 0 : groups[i]->row.stats.total_ns);
     for (size_t at = end; at-- > 0;) {
         struct group *group = groups[at];
         if (!is_mostly_unclear_futex(&group->row) ||
-            certain_ns < MIN(group->row.stats.total_ns, duration_ns) / NEXT_TO_NOTHING)
+            certain_ns < MIN(group->row.stats.total_ns, duration_ns) / NEGLIGIBLE_RATIO)
             continue;
         memmove(groups + at, groups + at + 1, (--end - at) * sizeof(struct group *));
         groups[end] = group;
@@ -197,26 +177,36 @@ static void demote_unclear_futexes(struct gathering *gathering, int64_t duration
 
 group_list group_rows(const struct profile *profile, const struct query *query)
 {
-    struct gathering gathering = {.query = query};
-    gathering.index = allocated(hash_initialize(0, NULL, hash_group, same_group, NULL));
-    visit_rows(profile, source_for(query), &query->scope, CLASSES_ALL, gather, &gathering);
-    hash_free(gathering.index);
+    group_list groups = {0};
+    Hash_table *index = allocated(hash_initialize(0, NULL, hash_group, same_group, NULL));
+    struct row_filter filter = {source_for(query), query->scope, CLASSES_ALL};
+    for (struct row_cursor at = {profile, .filter = filter}; next_row(&at);) {
+        struct group key = {.row.scope = scope_for(query, at.process, at.row)};
+        struct group *group = hash_lookup(index, &key);
+        if (!group) {
+            group = NEW(struct group);
+            *group = key;
+            ARRAY_PUSH(&groups, lookup_add(index, group));
+        }
+        add_to_group(&group->row, query, at.process, at.row);
+    }
+    hash_free(index);
     size_t kept = 0;
-    ARRAY_FOREACH (entry, &gathering.groups) {
+    ARRAY_FOREACH (entry, &groups) {
         struct group *group = *entry;
-        if (!lists_the_idle(query))
+        if (!keeps_idle_groups(query))
             group->row.all_calls = group->row.stats.calls;
         group->sort_value = sort_value(&group->row, query->sort);
-        if (lists_the_idle(query) || group->row.stats.calls || group->row.stats.partial)
-            gathering.groups.items[kept++] = group;
+        if (keeps_idle_groups(query) || group->row.stats.calls || group->row.stats.partial)
+            groups.items[kept++] = group;
         else
             free(group);
     }
-    gathering.groups.count = kept;
+    groups.count = kept;
     enum sort_key sort = query->sort;
     if (kept)
-        qsort_r(gathering.groups.items, kept, sizeof(struct group *), compare_groups, &sort);
+        qsort_r(groups.items, kept, sizeof(struct group *), compare_groups, &sort);
     if (sort == SORT_TIME && query->classes == CLASSES_RANKED && (query->keys & KEY_OPERATION))
-        demote_unclear_futexes(&gathering, profile->duration_ns);
-    return gathering.groups;
+        demote_unclear_futexes(&groups, query->top, profile->duration_ns);
+    return groups;
 }

@@ -86,19 +86,14 @@ static double period_us(const outlier_list *all, const struct outlier *level, do
     return 0;
 }
 
-static void add_stats(void *sum, const struct process_profile *process UNUSED,
-                      const struct row *row)
-{
-    stats_merge(sum, &row->stats);
-}
-
 /* Every wake-up falls on the thread's own beat, so a period counts only if it is much longer, and
  * if its wake-ups are much later than usual. Else 0. */
 static double notable_period_us(const struct profile *profile, const struct outlier *level)
 {
     struct stats stats = {0};
-    visit_rows(profile, ROW_WAKEUP, &(struct scope){.tid = level->tid}, CLASSES_ALL, add_stats,
-               &stats);
+    struct row_filter filter = {ROW_WAKEUP, .scope.tid = level->tid};
+    for (struct row_cursor at = {profile, .filter = filter}; next_row(&at);)
+        stats_merge(&stats, &at.row->stats);
     bool stands_out = level->duration_ns / 6 > histogram_percentile(&stats.histogram, 0.5);
     double beat_us = (double)profile->duration_ns / NS_PER_US / (double)MAX(stats.calls, 1);
     stats_clear(&stats);

@@ -17,43 +17,9 @@ enum time_use {
     USE_COUNT
 };
 
-enum {
-    AT_HOST,
-    AT_PID,
-    AT_CALLS,
-    AT_TOTAL,
-    AT_P99,
-    AT_MOSTLY,
-    AT_USES,
-    AT_TITLE = AT_USES + USE_COUNT
-};
-
-static const struct column COLUMNS[] = {
-    {"host", "HOST", .type = COLUMN_TEXT},
-    {"pid", "PID", .type = COLUMN_ID},
-    {"calls", "CALLS", .type = COLUMN_COUNT},
-    {"total_ns", "TOTAL", .type = COLUMN_DURATION},
-    {"p99_ns", "P99", COLUMN_DURATION, .detail = true},
-    {"mostly", "MOSTLY IN", .type = COLUMN_TEXT},
-    {"user", "USER", .type = COLUMN_SHARE},
-    {"kernel", "KERN", .type = COLUMN_SHARE},
-    {"cpu_wait", "RUNQ", .type = COLUMN_SHARE},
-    {"blocked", "BLOCK", .type = COLUMN_SHARE},
-    {"idle", "IDLE", .type = COLUMN_SHARE},
-    {"other", "OTHER", COLUMN_SHARE, .hides_zero = true},
-    {"tracing", "TRACE", COLUMN_SHARE, .hides_zero = true},
-    {"process", "PROCESS", .type = COLUMN_TEXT},
-};
-
-static const struct column TIME_COLUMNS[] = {
-    {"user", "user CPU", .type = COLUMN_SHARE},
-    {"kernel", "kernel CPU", .type = COLUMN_SHARE},
-    {"cpu_wait", "waiting for a CPU", .type = COLUMN_SHARE},
-    {"blocked", "blocked", .type = COLUMN_SHARE},
-    {"idle", "idle", .type = COLUMN_SHARE},
-    {"other", "other sleep", COLUMN_SHARE, .hides_zero = true},
-    {"tracing", "tracing", COLUMN_SHARE, .hides_zero = true},
-};
+#define SHARE_COLUMNS                                                                        \
+    COL_USER_SHARE, COL_KERNEL_SHARE, COL_CPU_WAIT_SHARE, COL_BLOCKED_SHARE, COL_IDLE_SHARE, \
+        COL_OTHER_SHARE, COL_TRACING_SHARE
 
 /* Where the time of some processes' threads went. */
 struct account {
@@ -126,29 +92,33 @@ static void account_add(struct account *account, const struct process_profile *p
     }
 }
 
-static void fill_shares(struct cell *cells, const struct account *account)
+static void fill_shares(struct table_row *row, const struct account *account)
 {
     for (int use = 0; use < USE_COUNT; use++) {
+        enum column_id id = COL_USER_SHARE + use;
         int64_t share =
             account->measured[use] ? share_of(account->ns[use], account->whole_ns) : UNMEASURED;
-        bool trifling = TIME_COLUMNS[use].hides_zero && share < WHOLE_SHARE / 50;
-        cells[use].number = trifling ? MIN(share, 0) : share;
-        /* CPU time is counted in ticks, so none is known to be none. */
-        if (use <= USE_KERNEL && share == 0)
-            cells[use].number = 1;
+        if (COLUMNS[id].hides_zero && share < WHOLE_SHARE / 50)
+            share = MIN(share, 0);
+        /* CPU time is counted in ticks, so 0 ticks is shown as <1%. */
+        row_cell(row, id)->number = use <= USE_KERNEL && share == 0 ? 1 : share;
     }
 }
 
 struct table *table_of_time(const struct profile *profile, const struct scope *scope)
 {
+    static const char *const titles[USE_COUNT] = {
+        "user CPU", "kernel CPU", "waiting for a CPU", "blocked", "idle", "other sleep", "tracing"};
     struct account account = {0};
     ARRAY_FOREACH (process, &profile->processes) {
         if (scope_has_process(scope, *process))
             account_add(&account, *process);
     }
-    struct table *table = table_new(TIME_COLUMNS, USE_COUNT);
+    struct table *table = table_new(COLUMN_LIST(SHARE_COLUMNS));
+    for (int use = 0; use < USE_COUNT; use++)
+        table->columns.items[use].title = titles[use];
     if (account.whole_ns > 0)
-        fill_shares(table_add_row(table)->cells, &account);
+        fill_shares(table_add_row(table, NULL), &account);
     return table;
 }
 
@@ -173,22 +143,21 @@ static char *title_of(const struct process_profile *process)
 static void add_line(struct table *table, const struct profile *profile, struct line *line,
                      enum class_filter classes)
 {
-    struct table_row *row = table_add_row(table);
-    struct cell *cells = line->row.cells = row->cells;
-    *row = line->row;
+    struct table_row *row = table_add_row(table, &line->row);
     const struct process_profile *process = row->scope.process;
     if (process && !*profile->host)
-        cells[AT_HOST].text = copy_text(process->host);
+        row_cell(row, COL_HOST)->text = copy_text(process->host);
     if (process && process->pid)
-        cells[AT_PID].number = process->pid;
-    for (int at = AT_CALLS; at <= AT_P99 && profile_has(profile, ROW_SYSCALL); at++)
-        cells[at] = figure_cell(row, COLUMNS[at].key);
-    fill_shares(cells + AT_USES, &line->account);
+        row_cell(row, COL_PID)->number = process->pid;
+    for (const enum column_id *id = COLUMN_LIST(COL_CALLS, COL_TOTAL, COL_P99);
+         *id && profile_has(profile, ROW_SYSCALL); id++)
+        *row_cell(row, *id) = figure_cell(row, *id);
+    fill_shares(row, &line->account);
     if (process) {
-        cells[AT_MOSTLY].text = mostly_text(profile, row, classes);
-        cells[AT_TITLE].text = title_of(process);
+        row_cell(row, COL_MOSTLY_IN)->text = mostly_text(profile, row, classes);
+        row_cell(row, COL_PROCESS)->text = title_of(process);
     } else {
-        cells[AT_TITLE].text =
+        row_cell(row, COL_PROCESS)->text =
             format_text("(%s more%s%s)", format_count(line->members).text,
                         row->scope.name ? " " : "", row->scope.name ? row->scope.name : "");
     }
@@ -227,7 +196,6 @@ static int busiest_first(const void *left_entry, const void *right_entry)
 static struct line line_for(const struct process_profile *process)
 {
     struct line line = {.row.scope.process = process, .members = process->members};
-
     account_add(&line.account, process);
     return line;
 }
@@ -277,10 +245,11 @@ static line_list sum_by_name(struct line *lines, size_t count)
 struct table *table_of_processes(const struct profile *profile,
                                  const struct report_options *options, size_t top)
 {
-    struct query query = {.keys = KEY_PROCESS,
-                          .classes = options->rank_idle ? CLASSES_ALL : CLASSES_RANKED,
-                          .sort = options->sort};
-    struct table *table = table_new(COLUMNS, COUNT_OF(COLUMNS));
+    struct query query = {
+        .keys = KEY_PROCESS, .classes = ranked_classes(options), .sort = options->sort};
+    struct table *table = table_new(COLUMN_LIST(COL_HOST, COL_PID, COL_CALLS, COL_TOTAL, COL_P99,
+                                                COL_MOSTLY_IN, SHARE_COLUMNS, COL_PROCESS));
+    table_column(table, COL_P99)->detail = true;
     line_list lines = lines_for(profile, &query);
     size_t shown = top && top + !options->top < lines.count ? top : lines.count;
     for (size_t i = 0; i < shown; i++)

@@ -27,45 +27,61 @@ bool filter_has_class(enum class_filter filter, enum wait_class wait_class)
     return filter == CLASSES_ALL || (filter == CLASSES_IDLE) == (wait_class == WAIT_IDLE);
 }
 
-void visit_rows(const struct profile *profile, enum row_kind kind, const struct scope *scope,
-                enum class_filter classes, row_visitor *visit, void *context)
+bool next_row(struct row_cursor *at)
 {
-    ARRAY_FOREACH (process, &profile->processes) {
-        if (!scope_has_process(scope, *process))
+    const struct row_filter *filter = &at->filter;
+    for (; at->process_index < at->profile->processes.count; at->process_index++) {
+        at->process = at->profile->processes.items[at->process_index];
+        if (at->row_index == 0 && !scope_has_process(&filter->scope, at->process))
             continue;
-        ARRAY_FOREACH (row, &(*process)->rows) {
-            if ((*row)->key.kind == kind && filter_has_class(classes, (*row)->key.wait_class) &&
-                scope_has_row(scope, *row))
-                visit(context, *process, *row);
+        while (at->row_index < at->process->rows.count) {
+            const struct row *row = at->row = at->process->rows.items[at->row_index++];
+            if (row->key.kind == filter->kind &&
+                filter_has_class(filter->classes, row->key.wait_class) &&
+                scope_has_row(&filter->scope, row))
+                return true;
         }
+        at->row_index = 0;
     }
+    return false;
 }
 
-struct named_time *ranking_entry(struct ranking *ranking, const char *name)
+struct stats sum_rows(const struct profile *profile, struct row_filter filter)
+{
+    struct stats sum = {0};
+    for (struct row_cursor at = {profile, .filter = filter}; next_row(&at);) {
+        add_to(&sum.calls, at.row->stats.calls);
+        add_to(&sum.total_ns, at.row->stats.total_ns);
+    }
+    return sum;
+}
+
+struct ranked_name *ranking_add(struct ranking *ranking, const char *name, int64_t weight)
 {
     if (!ranking->index)
         ranking->index = lookup_by_name_new(NULL);
-    struct named_time *entry = lookup_name(ranking->index, name);
+    struct ranked_name *entry = lookup_name(ranking->index, name);
     if (!entry) {
-        entry = NEW(struct named_time);
+        entry = NEW(struct ranked_name);
         entry->name = copy_text(name);
         lookup_add(ranking->index, entry);
         ARRAY_PUSH(&ranking->entries, entry);
     }
+    add_to(&entry->weight, weight);
     return entry;
 }
 
-static int compare_named_times(const void *left_entry, const void *right_entry)
+static int heaviest_first(const void *left_entry, const void *right_entry)
 {
-    const struct named_time *left = *(struct named_time *const *)left_entry;
-    const struct named_time *right = *(struct named_time *const *)right_entry;
-    return largest_first(left->self_ns, right->self_ns)
-               ?: largest_first(left->ns, right->ns) ?: strcmp(left->name, right->name);
+    const struct ranked_name *left = *(struct ranked_name *const *)left_entry;
+    const struct ranked_name *right = *(struct ranked_name *const *)right_entry;
+    return largest_first(left->self_weight, right->self_weight)
+               ?: largest_first(left->weight, right->weight) ?: strcmp(left->name, right->name);
 }
 
 void ranking_sort(struct ranking *ranking)
 {
-    ARRAY_SORT(&ranking->entries, compare_named_times);
+    ARRAY_SORT(&ranking->entries, heaviest_first);
 }
 
 void ranking_clear(struct ranking *ranking)

@@ -6,11 +6,16 @@
 bool scope_has_process(const struct scope *scope, const struct process_profile *process);
 bool filter_has_class(enum class_filter filter, enum wait_class wait_class);
 
-typedef void row_visitor(void *context, const struct process_profile *process,
-                         const struct row *row);
+/* for (struct row_cursor at = {profile, .filter = filter}; next_row(&at);) */
+struct row_cursor {
+    const struct profile *profile;
+    struct row_filter filter;
+    const struct process_profile *process;
+    const struct row *row;
+    size_t process_index, row_index;
+};
 
-void visit_rows(const struct profile *profile, enum row_kind kind, const struct scope *scope,
-                enum class_filter classes, row_visitor *visit, void *context);
+bool next_row(struct row_cursor *at);
 
 struct group {
     struct table_row row; /* without cells */
@@ -22,23 +27,23 @@ typedef ARRAY_OF(struct group *) group_list;
 /* All the rows of table_of_stats, in order. The caller frees each, and its stats. */
 group_list group_rows(const struct profile *profile, const struct query *query);
 
-struct named_time {
+struct ranked_name {
     char *name;
-    int64_t ns;
-    int64_t self_ns;
+    int64_t weight; /* a time or a count */
+    int64_t self_weight;
     bool estimated;
-    const void *last_added; /* for callers that count a thing once */
+    const void *source; /* for the caller's use */
 };
 
-/* All zeros is an empty one. */
+/* Sums weights by name. All zeros is an empty ranking. */
 struct ranking {
     Hash_table *index;
-    ARRAY_OF(struct named_time *) entries;
+    ARRAY_OF(struct ranked_name *) entries;
 };
 
-/* Finds or adds. */
-struct named_time *ranking_entry(struct ranking *ranking, const char *name);
-/* By self time, then by time, then by name. */
+/* Returns the entry of NAME, which it creates if need be. */
+struct ranked_name *ranking_add(struct ranking *ranking, const char *name, int64_t weight);
+/* By self weight, then by weight, then by name. */
 void ranking_sort(struct ranking *ranking);
 void ranking_clear(struct ranking *ranking);
 

@@ -17,6 +17,22 @@ struct stack_node {
     ARRAY_OF(struct stack_node *) children; /* by name */
 };
 
-/* With no stacks, the root has no children. */
-struct stack_node *stack_tree_new(const struct profile *profile, const struct stack_query *query);
-void stack_tree_free(struct stack_node *root);
+/* The stacks of syscalls, or those of CPU samples. */
+struct stack_set {
+    const char *key;   /* one word */
+    const char *title; /* what the time is */
+    const char *unit;  /* what is counted, in the singular */
+    struct row_filter filter;
+    struct stack_node *root;
+};
+
+/* KIND is ROW_STACK or ROW_SAMPLE. Idle waits are included if they are all there is. */
+struct stack_set stack_set_new(const struct profile *profile, const struct report_options *options,
+                               enum row_kind kind);
+void stack_tree_free(struct stack_node *node);
+
+typedef ARRAY_OF(struct stack_set) stack_set_list;
+
+/* The sets that have any time to show. */
+stack_set_list stack_sets_new(const struct profile *profile, const struct report_options *options);
+void stack_sets_free(stack_set_list *sets);

@@ -4,26 +4,6 @@
 
 #include <string.h>
 
-static const struct column CODE_COLUMNS[] = {
-    {"self_ns", "SELF", .type = COLUMN_DURATION},   {"self_share", "SELF%", .type = COLUMN_SHARE},
-    {"total_ns", "TOTAL", .type = COLUMN_DURATION}, {"total_share", "TOTAL%", .type = COLUMN_SHARE},
-    {"library", "LIBRARY", .type = COLUMN_TEXT},    {"function", "FUNCTION", .type = COLUMN_TEXT},
-};
-
-static const struct column STACK_COLUMNS[] = {
-    {"total_ns", "TOTAL", .type = COLUMN_DURATION},
-    {"name", "SYSCALL", .type = COLUMN_TEXT},
-    {"stack", "CALLED FROM", .type = COLUMN_TEXT},
-};
-
-static const struct column SAMPLED_COLUMNS[] = {
-    {"pid", "PID", .type = COLUMN_ID},
-    {"process", "PROCESS", .type = COLUMN_TEXT},
-    {"cpu_ns", "CPU", .type = COLUMN_DURATION},
-    {"libraries", "MOSTLY IN LIBRARIES", .type = COLUMN_TEXT},
-    {"functions", "AND FUNCTIONS", .type = COLUMN_TEXT},
-};
-
 struct frame_text {
     const char *function;
     const char *library; /* without its directory */
@@ -77,7 +57,8 @@ static struct stack_node *child_of(struct stack_node *parent, enum node_kind kin
     return *place = node_new(kind, name, library);
 }
 
-static void add_to_tree(void *root, const struct process_profile *process, const struct row *row)
+static void add_to_tree(struct stack_node *root, const struct process_profile *process,
+                        const struct row *row)
 {
     AUTO_FREE char *stack = copy_text(row->key.label);
     struct stack_node *node = charge(root, &row->stats);
@@ -90,37 +71,62 @@ static void add_to_tree(void *root, const struct process_profile *process, const
     add_to(&node->self_ns, row->stats.total_ns);
 }
 
-struct stack_node *stack_tree_new(const struct profile *profile, const struct stack_query *query)
+static struct stack_node *stack_tree_new(const struct profile *profile, struct row_filter filter)
 {
     struct stack_node *root = node_new(NODE_ROOT, "all", "");
-    visit_rows(profile, query->kind, &query->scope, query->classes, add_to_tree, root);
+    for (struct row_cursor at = {profile, .filter = filter}; next_row(&at);)
+        add_to_tree(root, at.process, at.row);
     return root;
 }
 
-void stack_tree_free(struct stack_node *root)
+void stack_tree_free(struct stack_node *node)
 {
-    ARRAY_OF(struct stack_node *) pending = {0};
-    if (root)
-        ARRAY_PUSH(&pending, root);
-    while (pending.count) {
-        struct stack_node *node = pending.items[--pending.count];
-        ARRAY_FOREACH (child, &node->children)
-            ARRAY_PUSH(&pending, *child);
-        free(node->children.items);
-        free(node->name);
-        free(node->library);
-        free(node);
-    }
-    free(pending.items);
+    ARRAY_FOREACH (child, &node->children)
+        stack_tree_free(*child);
+    free(node->children.items);
+    free(node->name);
+    free(node->library);
+    free(node);
 }
 
-struct code_times {
-    struct ranking ranking; /* by "library\tfunction" */
-    bool by_library;
-    int64_t whole_ns;
-};
+struct stack_set stack_set_new(const struct profile *profile, const struct report_options *options,
+                               enum row_kind kind)
+{
+    struct row_filter filter = {.kind = kind};
+    struct stack_set set = {"cpu", "Time on a CPU, estimated from samples", .unit = "sample"};
+    if (kind == ROW_STACK) {
+        filter.classes = ranked_classes(options);
+        if (sum_rows(profile, filter).total_ns == 0)
+            filter.classes = CLASSES_ALL;
+        set = (struct stack_set){"syscalls",
+                                 filter.classes == CLASSES_ALL
+                                     ? "Time in syscalls, idle waiting included"
+                                     : "Time in syscalls, less idle waiting",
+                                 .unit = "call"};
+    }
+    set.filter = filter;
+    set.root = stack_tree_new(profile, filter);
+    return set;
+}
 
-/* Every call is made from one of these, so its time belongs to their caller. */
+stack_set_list stack_sets_new(const struct profile *profile, const struct report_options *options)
+{
+    stack_set_list sets = {0};
+    for (enum row_kind kind = ROW_STACK; kind <= ROW_SAMPLE; kind++) {
+        if (sum_rows(profile, (struct row_filter){.kind = kind}).total_ns > 0)
+            ARRAY_PUSH(&sets, stack_set_new(profile, options, kind));
+    }
+    return sets;
+}
+
+void stack_sets_free(stack_set_list *sets)
+{
+    ARRAY_FOREACH (set, sets)
+        stack_tree_free(set->root);
+    free(sets->items);
+}
+
+/* Nearly every syscall is made through one of these, so its time is charged to their caller. */
 static bool is_c_library(const char *library)
 {
     static const char *const prefixes[] = {"libc.", "libc-", "libpthread", "ld-musl", "[vdso]"};
@@ -137,78 +143,72 @@ static bool is_start_up(const struct frame_text *frame)
     return is_c_library(frame->library) || strcmp(frame->function, "_start") == 0;
 }
 
-static void add_to_code(void *context, const struct process_profile *process UNUSED,
-                        const struct row *row)
+/* Names in RANKING are "library\tfunction". */
+static void add_to_code(struct ranking *ranking, bool by_library, const struct row *row)
 {
-    struct code_times *times = context;
     AUTO_FREE char *stack = copy_text(row->key.label);
-    struct named_time *innermost = NULL, *caller = NULL;
+    struct ranked_name *innermost = NULL, *caller = NULL;
     struct frame_text frame;
     for (char *rest = stack; next_frame(&rest, &frame);) {
         if (!innermost && *rest && is_start_up(&frame))
             continue;
         AUTO_FREE char *name =
-            format_text("%s\t%s", frame.library, times->by_library ? "" : frame.function);
-        innermost = ranking_entry(&times->ranking, name);
+            format_text("%s\t%s", frame.library, by_library ? "" : frame.function);
+        innermost = ranking_add(ranking, name, 0);
         if (row->key.kind == ROW_STACK && !is_c_library(frame.library))
             caller = innermost;
-        /* Once a stack, however it recurses. */
-        if (innermost->last_added != row)
-            add_to(&innermost->ns, row->stats.total_ns);
-        innermost->last_added = row;
+        /* A recursive function is counted once for each stack. */
+        if (innermost->source != row)
+            add_to(&innermost->weight, row->stats.total_ns);
+        innermost->source = row;
         innermost->estimated |= row->stats.estimated > 0;
     }
     if (innermost)
-        add_to(&(caller ? caller : innermost)->self_ns, row->stats.total_ns);
-    add_to(&times->whole_ns, row->stats.total_ns);
+        add_to(&(caller ? caller : innermost)->self_weight, row->stats.total_ns);
 }
 
-static void add_code_row(struct table *table, const struct named_time *entry, int64_t whole_ns)
+static struct table_row *add_code_row(struct table *table, const struct ranked_name *entry,
+                                      int64_t whole_ns)
 {
-    struct cell *cells = table_add_row(table)->cells;
+    struct table_row *row = table_add_row(table, NULL);
     const char *tab = strchr(entry->name, '\t');
-    cells[0] = (struct cell){.number = entry->self_ns, .estimated = entry->estimated};
-    cells[1].number = share_of(entry->self_ns, whole_ns);
-    cells[2] = (struct cell){.number = entry->ns, .estimated = entry->estimated};
-    cells[3].number = share_of(entry->ns, whole_ns);
-    cells[4].text = allocated(strndup(entry->name, tab - entry->name));
-    if (table->columns.count > 5)
-        cells[5].text = copy_text(tab + 1);
+    *row_cell(row, COL_SELF) = (struct cell){entry->self_weight, .estimated = entry->estimated};
+    *row_cell(row, COL_TOTAL) = (struct cell){entry->weight, .estimated = entry->estimated};
+    row_cell(row, COL_SELF_SHARE)->number = share_of(entry->self_weight, whole_ns);
+    row_cell(row, COL_TOTAL_SHARE)->number = share_of(entry->weight, whole_ns);
+    row_cell(row, COL_LIBRARY)->text = allocated(strndup(entry->name, tab - entry->name));
+    if (table_column(table, COL_FUNCTION))
+        row_cell(row, COL_FUNCTION)->text = copy_text(tab + 1);
+    return row;
 }
 
-struct table *table_of_code(const struct profile *profile, const struct stack_query *query,
+struct table *table_of_code(const struct profile *profile, struct row_filter filter,
                             bool by_library, size_t top)
 {
-    struct code_times times = {.by_library = by_library};
-    visit_rows(profile, query->kind, &query->scope, query->classes, add_to_code, &times);
-    ranking_sort(&times.ranking);
-    struct table *table = table_new(CODE_COLUMNS, COUNT_OF(CODE_COLUMNS) - by_library);
-    struct named_time rest = {.ns = UNMEASURED};
-    ARRAY_FOREACH (entry, &times.ranking.entries) {
+    struct ranking ranking = {0};
+    for (struct row_cursor at = {profile, .filter = filter}; next_row(&at);)
+        add_to_code(&ranking, by_library, at.row);
+    int64_t whole_ns = sum_rows(profile, filter).total_ns;
+    ranking_sort(&ranking);
+    struct table *table =
+        table_new(COLUMN_LIST(COL_SELF, COL_SELF_SHARE, COL_TOTAL, COL_TOTAL_SHARE, COL_LIBRARY,
+                              by_library ? COL_NONE : COL_FUNCTION));
+    struct ranked_name rest = {.weight = UNMEASURED};
+    ARRAY_FOREACH (entry, &ranking.entries) {
         if (top == 0 || table->rows.count < top)
-            add_code_row(table, *entry, times.whole_ns);
+            add_code_row(table, *entry, whole_ns);
         else
-            add_to(&rest.self_ns, (*entry)->self_ns);
+            add_to(&rest.self_weight, (*entry)->self_weight);
     }
-    size_t cut = times.ranking.entries.count - table->rows.count;
-    if (rest.self_ns > 0) {
+    size_t cut = ranking.entries.count - table->rows.count;
+    if (rest.self_weight > 0) {
         rest.name = format_text(by_library ? "(%s more)\t" : "\t(%s more)",
                                 format_count((int64_t)cut).text);
-        add_code_row(table, &rest, times.whole_ns);
-        table->rows.items[top].rest = cut;
+        add_code_row(table, &rest, whole_ns)->rest = cut;
         free(rest.name);
     }
-    ranking_clear(&times.ranking);
+    ranking_clear(&ranking);
     return table;
-}
-
-static void add_by_stack(void *ranking, const struct process_profile *process UNUSED,
-                         const struct row *row)
-{
-    AUTO_FREE char *name = format_text("%s\n%s", row->key.operation, row->key.label);
-    struct named_time *entry = ranking_entry(ranking, name);
-    add_to(&entry->ns, row->stats.total_ns);
-    entry->estimated |= row->stats.estimated > 0;
 }
 
 char *stack_as_chain(const char *stack, const char *operation, size_t depth)
@@ -229,46 +229,43 @@ char *stack_as_chain(const char *stack, const char *operation, size_t depth)
     return chain;
 }
 
-struct table *table_of_stacks(const struct profile *profile, const struct stack_query *query,
-                              size_t top)
+struct table *table_of_stacks(const struct profile *profile, struct row_filter filter, size_t top)
 {
     enum { FRAMES_SHOWN = 12 };
     struct ranking stacks = {0};
-    visit_rows(profile, query->kind, &query->scope, query->classes, add_by_stack, &stacks);
+    for (struct row_cursor at = {profile, .filter = filter}; next_row(&at);) {
+        AUTO_FREE char *name = format_text("%s\n%s", at.row->key.operation, at.row->key.label);
+        ranking_add(&stacks, name, at.row->stats.total_ns)->estimated |=
+            at.row->stats.estimated > 0;
+    }
     ranking_sort(&stacks);
-    struct table *table = table_new(STACK_COLUMNS, COUNT_OF(STACK_COLUMNS));
+    struct table *table = table_new(COLUMN_LIST(COL_TOTAL, COL_SYSCALL, COL_STACK));
     for (size_t i = 0; i < stacks.entries.count && (top == 0 || i < top); i++) {
-        const struct named_time *entry = stacks.entries.items[i];
-        const char *end_of_operation = strchr(entry->name, '\n');
-        struct cell *cells = table_add_row(table)->cells;
-        cells[0] = (struct cell){.number = entry->ns, .estimated = entry->estimated};
-        cells[1].text = allocated(strndup(entry->name, end_of_operation - entry->name));
-        cells[2].text = stack_as_chain(end_of_operation + 1, cells[1].text, FRAMES_SHOWN);
+        const struct ranked_name *entry = stacks.entries.items[i];
+        const char *stack = strchr(entry->name, '\n') + 1;
+        char *operation = allocated(strndup(entry->name, stack - 1 - entry->name));
+        struct table_row *row = table_add_row(table, NULL);
+        *row_cell(row, COL_TOTAL) = (struct cell){entry->weight, .estimated = entry->estimated};
+        row_cell(row, COL_SYSCALL)->text = operation;
+        row_cell(row, COL_STACK)->text = stack_as_chain(stack, operation, FRAMES_SHOWN);
     }
     ranking_clear(&stacks);
     return table;
-}
-
-static void add_by_process(void *ranking, const struct process_profile *process,
-                           const struct row *row)
-{
-    AUTO_FREE char *name = format_text("%10d %s %s", process->pid, process->host, process->name);
-    struct named_time *entry = ranking_entry(ranking, name);
-    add_to(&entry->ns, row->stats.total_ns);
-    entry->last_added = process;
 }
 
 /* "libz.so.1 60%, libc.so.6 22%", by the self time of the first few. */
 static char *busiest_code(const struct profile *profile, const struct process_profile *process,
                           bool by_library, size_t count)
 {
-    struct stack_query query = {ROW_SAMPLE, {.process = process}, CLASSES_ALL};
-    AUTO_TABLE struct table *code = table_of_code(profile, &query, by_library, count);
+    struct row_filter filter = {ROW_SAMPLE, {.process = process}, CLASSES_ALL};
+    AUTO_TABLE struct table *code = table_of_code(profile, filter, by_library, count);
     char *text = NULL;
     ARRAY_FOREACH (row, &code->rows) {
-        if (!row->rest && row->cells[1].number >= WHOLE_SHARE / 100)
-            append_item(&text, ", ", "%s %s", row->cells[code->columns.count - 1].text,
-                        format_share((double)row->cells[1].number / WHOLE_SHARE).text);
+        int64_t share = row_cell(row, COL_SELF_SHARE)->number;
+        if (!row->rest && share >= WHOLE_SHARE / 100)
+            append_item(&text, ", ", "%s %s",
+                        row_cell(row, by_library ? COL_LIBRARY : COL_FUNCTION)->text,
+                        format_share((double)share / WHOLE_SHARE).text);
     }
     return text;
 }
@@ -276,27 +273,33 @@ static char *busiest_code(const struct profile *profile, const struct process_pr
 struct table *table_of_sampled(const struct profile *profile, size_t top)
 {
     struct ranking processes = {0};
-    visit_rows(profile, ROW_SAMPLE, &(struct scope){0}, CLASSES_ALL, add_by_process, &processes);
+    for (struct row_cursor at = {profile, .filter.kind = ROW_SAMPLE}; next_row(&at);) {
+        AUTO_FREE char *name =
+            format_text("%10d %s %s", at.process->pid, at.process->host, at.process->name);
+        ranking_add(&processes, name, at.row->stats.total_ns)->source = at.process;
+    }
     ranking_sort(&processes);
-    struct table *table = table_new(SAMPLED_COLUMNS, COUNT_OF(SAMPLED_COLUMNS));
+    struct table *table =
+        table_new(COLUMN_LIST(COL_PID, COL_PROCESS, COL_CPU, COL_LIBRARIES, COL_FUNCTIONS));
     struct table_row *rest = NULL;
     ARRAY_FOREACH (entry, &processes.entries) {
-        const struct process_profile *process = (*entry)->last_added;
+        const struct process_profile *process = (*entry)->source;
         if (top && table->rows.count >= top) {
-            rest = rest ?: table_add_row(table);
-            rest->cells[2].number = capped_sum(MAX(rest->cells[2].number, 0), (*entry)->ns);
+            rest = rest ?: table_add_row(table, NULL);
+            struct cell *sum = row_cell(rest, COL_CPU);
+            sum->number = capped_sum(MAX(sum->number, 0), (*entry)->weight);
             rest->rest++;
             continue;
         }
-        struct cell *cells = table_add_row(table)->cells;
-        cells[0].number = process->pid ?: UNMEASURED;
-        cells[1].text = copy_text(process->name);
-        cells[2].number = (*entry)->ns;
-        cells[3].text = busiest_code(profile, process, true, 2);
-        cells[4].text = busiest_code(profile, process, false, 2);
+        struct table_row *row = table_add_row(table, NULL);
+        row_cell(row, COL_PID)->number = process->pid ?: UNMEASURED;
+        row_cell(row, COL_PROCESS)->text = copy_text(process->name);
+        row_cell(row, COL_CPU)->number = (*entry)->weight;
+        row_cell(row, COL_LIBRARIES)->text = busiest_code(profile, process, true, 2);
+        row_cell(row, COL_FUNCTIONS)->text = busiest_code(profile, process, false, 2);
     }
     if (rest)
-        rest->cells[1].text = format_text("(%zu more)", rest->rest);
+        row_cell(rest, COL_PROCESS)->text = format_text("(%zu more)", rest->rest);
     ranking_clear(&processes);
     return table;
 }

@@ -1,203 +1,134 @@
 /* The columns and cells of table_of_stats. */
 #include "report/views/rows.h"
 
-#include <string.h>
-
-enum field {
-    FIELD_HOST,
-    FIELD_PID,
-    FIELD_TID,
-    FIELD_THREAD,
-    FIELD_PROCESS,
-    FIELD_OPERATION,
-    FIELD_TARGET,
-    FIELD_CALLS,
-    FIELD_PARTIAL,
-    FIELD_ERRORS,
-    FIELD_RETRIES,
-    FIELD_TOTAL,
-    FIELD_IDLE,
-    FIELD_CPU,
-    FIELD_MEAN,
-    FIELD_MIN,
-    FIELD_P50,
-    FIELD_P90,
-    FIELD_P99,
-    FIELD_MAX,
-    FIELD_BYTES,
-    FIELD_MOSTLY_ON,
-    FIELD_MOSTLY_IN,
-    FIELD_COUNT
-};
-
-static const struct column COLUMNS[FIELD_COUNT] = {
-    {"host", "HOST", .type = COLUMN_TEXT},
-    {"pid", "PID", .type = COLUMN_ID},
-    {"tid", "TID", .type = COLUMN_ID},
-    {"thread", "THREAD", .type = COLUMN_TEXT},
-    {"process", "PROCESS", .type = COLUMN_TEXT},
-    {"name", "SYSCALL", .type = COLUMN_TEXT},
-    {"target", "TARGET", .type = COLUMN_PATH},
-    {"calls", "CALLS", .type = COLUMN_COUNT},
-    {"partial", "PARTIAL", COLUMN_COUNT, .detail = true, .hides_zero = true},
-    {"errors", "ERRORS", COLUMN_COUNT, .hides_zero = true},
-    {"retries", "RETRIES", COLUMN_COUNT, .detail = true, .hides_zero = true},
-    {"total_ns", "TOTAL", .type = COLUMN_DURATION},
-    {"idle_ns", "IDLE", COLUMN_DURATION, .detail = true, .hides_zero = true},
-    {"cpu_ns", "CPU", .type = COLUMN_DURATION},
-    {"mean_ns", "MEAN", COLUMN_DURATION, .detail = true},
-    {"min_ns", "MIN", COLUMN_DURATION, .detail = true},
-    {"p50_ns", "P50", .type = COLUMN_DURATION},
-    {"p90_ns", "P90", COLUMN_DURATION, .detail = true},
-    {"p99_ns", "P99", .type = COLUMN_DURATION},
-    {"max_ns", "MAX", .type = COLUMN_DURATION},
-    {"bytes", "BYTES", COLUMN_BYTES, .detail = true, .hides_zero = true},
-    {"mostly", "MOSTLY ON", .type = COLUMN_PATH},
-    {"mostly", "MOSTLY IN", .type = COLUMN_TEXT},
-};
-
-/* Where a word suits a kind of span better. */
-static const struct column COUNT_COLUMNS[SPAN_KIND_COUNT] = {
-    [SPAN_REPLY] = {"calls", "REPLIES", .type = COLUMN_COUNT},
-    [SPAN_FAULT] = {"calls", "FAULTS", .type = COLUMN_COUNT},
-    [SPAN_WAKEUP] = {"calls", "WAKE-UPS", .type = COLUMN_COUNT},
-};
-
-static const struct column TARGET_COLUMNS[SPAN_KIND_COUNT] = {
-    [SPAN_REPLY] = {"target", "REPLY TIME OF", .type = COLUMN_PATH},
-    [SPAN_FAULT] = {"target", "MAJOR FAULTS IN", .type = COLUMN_PATH},
-};
-
-static int64_t figure(const struct table_row *row, enum field field)
+static int64_t figure(const struct table_row *row, enum column_id id)
 {
     static const double fractions[] = {0, 0.5, 0.9, 0.99, 1};
     const struct stats *stats = &row->stats;
-    switch (field) {
-    case FIELD_CALLS:
+    switch (id) {
+    case COL_CALLS:
         return row->all_calls;
-    case FIELD_PARTIAL:
+    case COL_PARTIAL:
         return stats->partial;
-    case FIELD_ERRORS:
+    case COL_ERRORS:
         return stats_errors(stats) - stats_retries(stats);
-    case FIELD_RETRIES:
+    case COL_RETRIES:
         return stats_retries(stats);
-    case FIELD_TOTAL:
+    case COL_TOTAL:
         return stats_total_ns(stats);
-    case FIELD_IDLE:
+    case COL_IDLE:
         return row->class_ns[WAIT_IDLE];
-    case FIELD_CPU:
+    case COL_CPU:
         return stats_cpu_ns(stats);
-    case FIELD_MEAN:
+    case COL_MEAN:
         return stats_mean_ns(stats);
-    case FIELD_BYTES:
+    case COL_BYTES_PER_CALL:
+        return stats->calls ? stats->bytes / stats->calls : 0;
+    case COL_BYTES:
         return stats->bytes;
     default:
-        return histogram_percentile(&stats->histogram, fractions[field - FIELD_MIN]);
+        return histogram_percentile(&stats->histogram, fractions[id - COL_MIN]);
     }
 }
 
-static struct cell cell_for(const struct table_row *row, enum field field)
+struct cell figure_cell(const struct table_row *row, enum column_id id)
 {
-    bool of_one_call = field >= FIELD_MEAN && field <= FIELD_MAX;
+    bool is_per_call = id >= COL_MEAN && id <= COL_MAX;
     return (struct cell){
-        .number = figure(row, field),
-        .resolution_ns = of_one_call ? row->resolution_ns : 0,
-        .estimated = row->stats.estimated && !of_one_call,
-        .unclear = field == FIELD_TOTAL && row->class_ns[WAIT_UNCLEAR] > row->stats.total_ns / 4 &&
+        .number = figure(row, id),
+        .resolution_ns = is_per_call ? row->resolution_ns : 0,
+        .estimated = row->stats.estimated && !is_per_call && id != COL_BYTES_PER_CALL,
+        .unclear = id == COL_TOTAL && row->class_ns[WAIT_UNCLEAR] > row->stats.total_ns / 4 &&
                    row->stats.total_ns >= row->class_ns[WAIT_UNCLEAR],
     };
 }
 
-struct cell figure_cell(const struct table_row *row, const char *key)
-{
-    enum field field = FIELD_CALLS;
-    while (field < FIELD_BYTES && strcmp(COLUMNS[field].key, key) != 0)
-        field++;
-    return cell_for(row, field);
-}
-
-static bool has_field(const struct profile *profile, const struct query *query, enum field field)
+static bool has_column(const struct profile *profile, const struct query *query, enum column_id id)
 {
     bool by_process = query->keys & (KEY_PROCESS | KEY_THREAD);
-    switch (field) {
-    case FIELD_HOST:
+    switch (id) {
+    case COL_HOST:
         return (query->keys & KEY_HOST) || (by_process && !*profile->host && profile->runs > 1);
-    case FIELD_PID:
+    case COL_PID:
         return by_process;
-    case FIELD_TID:
-    case FIELD_THREAD:
+    case COL_TID:
+    case COL_THREAD:
         return query->keys & KEY_THREAD;
-    case FIELD_PROCESS:
+    case COL_PROCESS:
         return query->keys & (KEY_PROCESS | KEY_NAME);
-    case FIELD_OPERATION:
+    case COL_SYSCALL:
         return query->keys & KEY_OPERATION;
-    case FIELD_TARGET:
+    case COL_TARGET:
         return query->keys & KEY_TARGET;
-    case FIELD_MOSTLY_ON:
-    case FIELD_MOSTLY_IN:
+    case COL_MOSTLY_ON:
+    case COL_MOSTLY_IN:
         return query->mostly && query->kind == SPAN_SYSCALL &&
-               (field == FIELD_MOSTLY_ON) ==
-                   ((query->keys & KEY_OPERATION) || query->scope.operation);
+               (id == COL_MOSTLY_ON) == ((query->keys & KEY_OPERATION) || query->scope.operation);
     default:
         return true;
     }
 }
 
-static const struct column *column_for(enum span_kind kind, enum field field)
+static void retitle_for_kind(struct table *table, enum span_kind kind)
 {
-    if (field == FIELD_CALLS && COUNT_COLUMNS[kind].key)
-        return &COUNT_COLUMNS[kind];
-    if (field == FIELD_TARGET && TARGET_COLUMNS[kind].key)
-        return &TARGET_COLUMNS[kind];
-    return &COLUMNS[field];
+    static const struct {
+        const char *calls, *target;
+    } titles[SPAN_KIND_COUNT] = {
+        [SPAN_REPLY] = {"REPLIES", "REPLY TIME OF"},
+        [SPAN_FAULT] = {"FAULTS", "MAJOR FAULTS IN"},
+        [SPAN_WAKEUP] = {"WAKE-UPS", NULL},
+    };
+    ARRAY_FOREACH (column, &table->columns) {
+        if (column->id == COL_CALLS && titles[kind].calls)
+            column->title = titles[kind].calls;
+        if (column->id == COL_TARGET && titles[kind].target)
+            column->title = titles[kind].target;
+    }
 }
 
-static struct cell key_cell(const struct scope *scope, enum field field)
+static struct cell key_cell(const struct scope *scope, enum column_id id)
 {
     const struct process_profile *process = scope->process;
-    const char *texts[FIELD_CALLS] = {
-        [FIELD_HOST] = process ? process->host : scope->host,
-        [FIELD_THREAD] = scope->thread,
-        [FIELD_PROCESS] = process ? process->title : scope->name,
-        [FIELD_OPERATION] = scope->operation,
-        [FIELD_TARGET] = scope->target,
+    const char *texts[COL_CALLS] = {
+        [COL_HOST] = process ? process->host : scope->host,
+        [COL_THREAD] = scope->thread,
+        [COL_PROCESS] = process ? process->title : scope->name,
+        [COL_SYSCALL] = scope->operation,
+        [COL_TARGET] = scope->target,
     };
-    pid_t id = field == FIELD_TID ? scope->tid : field == FIELD_PID && process ? process->pid : 0;
-    return (struct cell){.number = id ?: UNMEASURED, .text = copy_text(texts[field])};
+    pid_t number = id == COL_TID ? scope->tid : id == COL_PID && process ? process->pid : 0;
+    return (struct cell){.number = number ?: UNMEASURED, .text = copy_text(texts[id])};
 }
 
 static void add_row(struct table *table, const struct profile *profile, const struct query *query,
                     const struct table_row *figures)
 {
-    struct table_row *row = table_add_row(table);
-    struct cell *cell = row->cells;
-    *row = *figures;
-    row->cells = cell;
+    struct table_row *row = table_add_row(table, figures);
     bool labelled = false;
-    for (enum field field = 0; field < FIELD_COUNT; field++) {
-        if (!has_field(profile, query, field))
-            continue;
-        if (field >= FIELD_MOSTLY_ON) {
+    ARRAY_FOREACH (column, &table->columns) {
+        enum column_id id = column->id;
+        struct cell *cell = row_cell(row, id);
+        if (id >= COL_MOSTLY_ON) {
             cell->text = row->rest ? NULL : mostly_text(profile, row, query->classes);
-        } else if (field >= FIELD_CALLS) {
-            *cell = cell_for(row, field);
+        } else if (id >= COL_CALLS) {
+            *cell = figure_cell(row, id);
         } else if (!row->rest) {
-            *cell = key_cell(&row->scope, field);
-        } else if (!labelled && column_is_text(&COLUMNS[field])) {
+            *cell = key_cell(&row->scope, id);
+        } else if (!labelled && column_is_text(column)) {
             cell->text = format_text("(%s more)", format_count((int64_t)row->rest).text);
             labelled = true;
         }
-        cell++;
     }
 }
 
 struct table *table_of_stats(const struct profile *profile, const struct query *query)
 {
-    struct table *table = table_new(NULL, 0);
-    for (enum field field = 0; field < FIELD_COUNT; field++) {
-        if (has_field(profile, query, field))
-            ARRAY_PUSH(&table->columns, column_for(query->kind, field));
+    struct table *table = NEW(struct table);
+    for (enum column_id id = COL_HOST; id <= COL_MOSTLY_IN; id++) {
+        if (has_column(profile, query, id))
+            ARRAY_PUSH(&table->columns, COLUMNS[id]);
     }
+    retitle_for_kind(table, query->kind);
     group_list groups = group_rows(profile, query);
     struct table_row rest = {.scope = query->scope};
     ARRAY_FOREACH (group, &groups) {

@@ -8,46 +8,29 @@
 static const double COSTLY = 0.10;
 enum { NOTICEABLE_NS = 20000000 };
 
-static void add_row(void *context, const struct process_profile *process UNUSED,
-                    const struct row *row)
-{
-    struct stats *sum = context;
-    add_to(&sum->calls, row->stats.calls);
-    add_to(&sum->total_ns, row->stats.total_ns);
-}
-
-/* Only calls and total_ns. */
-static struct stats sum_rows(const struct profile *profile, enum row_kind kind,
-                             const struct scope *scope)
-{
-    struct stats sum = {0};
-    visit_rows(profile, kind, scope, CLASSES_ALL, add_row, &sum);
-    return sum;
-}
-
 /* The first process that is no other's child, which for a launch is the command. */
-static const struct process_profile *leader_of(const struct profile *profile)
+static const struct process_profile *root_process(const struct profile *profile)
 {
-    const struct process_profile *leader = profile->processes.items[0];
+    const struct process_profile *root = profile->processes.items[0];
     for (size_t steps = MIN(profile->processes.count, 100); steps > 0; steps--) {
         const struct process_profile *parent = NULL;
         ARRAY_FOREACH (process, &profile->processes) {
-            if ((*process)->pid && (*process)->pid == leader->ppid)
+            if ((*process)->pid && (*process)->pid == root->ppid)
                 parent = *process;
         }
         if (!parent)
             break;
-        leader = parent;
+        root = parent;
     }
-    return leader;
+    return root;
 }
 
-static char *subject_of(const struct profile *profile)
+static char *name_of_run(const struct profile *profile)
 {
     if (profile->runs > 1) {
         struct ranking hosts = {0};
         ARRAY_FOREACH (process, &profile->processes)
-            ranking_entry(&hosts, (*process)->host);
+            ranking_add(&hosts, (*process)->host, 1);
         int64_t count = (int64_t)hosts.entries.count;
         ranking_clear(&hosts);
         if (*profile->host)
@@ -57,12 +40,12 @@ static char *subject_of(const struct profile *profile)
     }
     if (profile->processes.count == 0)
         return copy_text("lattrace");
-    const struct process_profile *leader = leader_of(profile);
-    const char *name = *leader->name ? leader->name : "process";
-    return leader->pid ? format_text("%s %d", name, leader->pid) : copy_text(name);
+    const struct process_profile *root = root_process(profile);
+    const char *name = *root->name ? root->name : "process";
+    return root->pid ? format_text("%s %d", name, root->pid) : copy_text(name);
 }
 
-bool summary_is_snapshot(const struct profile *profile)
+bool has_only_calls_in_flight(const struct profile *profile)
 {
     bool waiting = false;
     ARRAY_FOREACH (process, &profile->processes) {
@@ -84,16 +67,16 @@ char *summary_headline(const struct profile *profile)
         add_to(&processes, (*process)->members);
         waiting += (int64_t)(*process)->in_flight.count;
     }
-    char *headline = subject_of(profile);
+    char *headline = name_of_run(profile);
     append_item(&headline, ": ", "%s process%s", format_count(processes).text,
                 processes == 1 ? "" : "es");
-    if (summary_is_snapshot(profile)) {
+    if (has_only_calls_in_flight(profile)) {
         append_item(&headline, ", ", "%s thread%s", format_count(waiting).text, plural(waiting));
         return headline;
     }
     append_item(&headline, ", ", "%s%s", format_duration(profile->duration_ns).text,
                 profile->runs > 1 ? " in all" : "");
-    int64_t calls = sum_rows(profile, ROW_SYSCALL, &(struct scope){0}).calls;
+    int64_t calls = sum_rows(profile, (struct row_filter){.kind = ROW_SYSCALL}).calls;
     if (profile_has(profile, ROW_SYSCALL))
         append_item(&headline, ", ", "%s%s call%s", profile_is_estimated(profile) ? "about " : "",
                     format_count(calls).text, plural(calls));
@@ -106,13 +89,13 @@ char *summary_errors(const struct stats *stats, bool retries)
     for (size_t i = 0; i < stats->error_kinds; i++) {
         const struct error_count *error = &stats->errors[i];
         if (error_is_retry(error->error) == retries)
-            ranking_entry(&errors, error_label(error->error).text)->ns = error->count;
+            ranking_add(&errors, error_label(error->error).text, error->count);
     }
     ranking_sort(&errors);
     char *text = NULL;
     ARRAY_FOREACH (error, &errors.entries)
         append_item(&text, ", ", "%s %s%s", (*error)->name, stats->estimated ? "~" : "",
-                    format_count((*error)->ns).text);
+                    format_count((*error)->weight).text);
     ranking_clear(&errors);
     return text;
 }
@@ -121,18 +104,42 @@ char *summary_time(const struct profile *profile, const struct scope *scope)
 {
     AUTO_TABLE struct table *table = table_of_time(profile, scope);
     char *text = NULL;
-    for (size_t i = 0; table->rows.count && i < table->columns.count; i++) {
-        if (table_column_is_blank(table, i))
+    ARRAY_FOREACH (column, &table->columns) {
+        if (table_column_is_blank(table, column))
             continue;
-        AUTO_FREE char *share = cell_text(table->columns.items[i], &table->rows.items[0].cells[i]);
-        append_item(&text, ", ", "%s %s", table->columns.items[i]->title, share);
+        AUTO_FREE char *share = row_text(table->rows.items, column->id);
+        append_item(&text, ", ", "%s %s", column->title, share);
     }
     return text;
 }
 
+text_list summary_idle(const struct profile *profile, const struct scope *scope, bool brief)
+{
+    struct query query = {.keys = KEY_OPERATION, .scope = *scope, .classes = CLASSES_IDLE};
+    AUTO_TABLE struct table *table = table_of_stats(profile, &query);
+    text_list items = {0};
+    ARRAY_FOREACH (row, &table->rows) {
+        const struct stats *stats = &row->stats;
+        char *item =
+            format_text("%s %s%s", row->scope.operation, stats->estimated && !brief ? "~" : "",
+                        format_duration(stats->total_ns).text);
+        if (stats->calls && !brief)
+            append_item(&item, " ", "in %s call%s", format_count(stats->calls).text,
+                        plural(stats->calls));
+        ARRAY_PUSH(&items, item);
+    }
+    return items;
+}
+
+const char *syscall_description(const char *operation)
+{
+    const struct syscall_info *call = operation ? syscall_by_name(operation) : NULL;
+    return call ? call->description : NULL;
+}
+
 char *summary_samples(const struct profile *profile, const struct scope *scope)
 {
-    struct stats sum = sum_rows(profile, ROW_SAMPLE, scope);
+    struct stats sum = sum_rows(profile, (struct row_filter){ROW_SAMPLE, *scope, CLASSES_ALL});
     return format_text("CPU time, estimated from %s sample%s: %.2f cores on average",
                        format_count(sum.calls).text, plural(sum.calls),
                        (double)sum.total_ns / (double)MAX(profile->duration_ns, 1));
@@ -172,16 +179,16 @@ static void note_fallbacks(text_list *notes, const struct profile *profile)
     ARRAY_FOREACH (process, &profile->processes) {
         if (!(*process)->fallback_reason)
             continue;
-        struct named_time *reason = ranking_entry(&reasons, (*process)->fallback_reason);
-        add_to(&reason->ns, (*process)->members);
-        reason->last_added = reason->last_added ?: *process;
+        struct ranked_name *reason =
+            ranking_add(&reasons, (*process)->fallback_reason, (*process)->members);
+        reason->source = reason->source ?: *process;
     }
     ranking_sort(&reasons);
     ARRAY_FOREACH (reason, &reasons.entries) {
-        const struct process_profile *first = (*reason)->last_added;
+        const struct process_profile *first = (*reason)->source;
         char *note = format_text("%s %d", first->name, first->pid);
-        if ((*reason)->ns > 1)
-            append_item(&note, " ", "and %s more", format_count((*reason)->ns - 1).text);
+        if ((*reason)->weight > 1)
+            append_item(&note, " ", "and %s more", format_count((*reason)->weight - 1).text);
         append_item(&note, " ", "traced with stops, not inline: %s", (*reason)->name);
         ARRAY_PUSH(notes, note);
     }

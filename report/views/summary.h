@@ -1,7 +1,7 @@
 /* The sentences of a report. The caller frees what they return. */
 #pragma once
 
-#include "report/views/table.h"
+#include "report/views/views.h"
 
 /* "postgres 5508: 10 processes, 3.00 s, 66,678 calls" */
 char *summary_headline(const struct profile *profile);
@@ -12,11 +12,18 @@ char *summary_errors(const struct stats *stats, bool retries);
 /* "user CPU 40%, kernel CPU 12%, ..." for the processes in SCOPE. NULL if unmeasured. */
 char *summary_time(const struct profile *profile, const struct scope *scope);
 
+#define IDLE_LABEL "idle, not ranked: "
+/* "futex 30.0 s in 30 calls" for each idle syscall, or if BRIEF only "futex 30.0 s". */
+text_list summary_idle(const struct profile *profile, const struct scope *scope, bool brief);
+
+/* A constant, or NULL. OPERATION may be NULL. */
+const char *syscall_description(const char *operation);
+
 /* "CPU time, estimated from 412 samples: 0.38 cores on average" */
 char *summary_samples(const struct profile *profile, const struct scope *scope);
 
 /* Whether it holds only what threads are waiting in, as from --now. */
-bool summary_is_snapshot(const struct profile *profile);
+bool has_only_calls_in_flight(const struct profile *profile);
 
 /* What a reader must know to trust the figures: losses, estimates, the cost of tracing and its
  * cure, fallbacks and caveats. Free lists with text_list_clear. */

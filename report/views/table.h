@@ -1,30 +1,43 @@
 /* The one table model. Views fill it with raw values, and formats only render them. */
 #pragma once
 
-#include "base/text.h"
 #include "report/profile/profile.h"
 
 enum column_type {
-    COLUMN_TEXT,
-    COLUMN_PATH, /* text whose end matters most */
-    COLUMN_ID,
-    COLUMN_COUNT,
-    COLUMN_RATE, /* in thousandths a second */
-    COLUMN_DURATION,
-    COLUMN_BYTES,
-    COLUMN_SHARE,      /* in millionths */
-    COLUMN_TIME_OF_DAY /* microseconds since 1970 */
+    TYPE_TEXT,
+    TYPE_PATH, /* text whose end matters most */
+    TYPE_ID,
+    TYPE_COUNT,
+    TYPE_RATE, /* in thousandths a second */
+    TYPE_DURATION,
+    TYPE_BYTES,
+    TYPE_SHARE,      /* in millionths */
+    TYPE_TIME_OF_DAY /* microseconds since 1970 */
 };
 
 enum { WHOLE_SHARE = 1000000 };
 
+enum column_id {
+    COL_END,  /* ends a list */
+    COL_NONE, /* no table has it */
+#define COLUMN(id, ...) COL_##id,
+#include "report/views/columns.def"
+#undef COLUMN
+};
+
+#define COLUMN_LIST(...) ((const enum column_id[]){__VA_ARGS__, COL_END})
+
 struct column {
-    const char *key; /* as in JSON: "p99_ns" */
+    enum column_id id;
+    const char *name; /* in CSV and JSON */
     const char *title;
     enum column_type type;
-    bool detail;     /* left out where room is short */
+    bool detail;     /* it is left out where space is short */
     bool hides_zero; /* a 0 is shown as a blank */
+    bool under_row;  /* the text report wraps it on lines of its own */
 };
+
+extern const struct column COLUMNS[]; /* by id */
 
 struct cell {
     int64_t number;        /* or UNMEASURED */
@@ -46,7 +59,8 @@ struct scope {
 };
 
 struct table_row {
-    struct cell *cells; /* one a column */
+    const struct table *table;
+    struct cell *cells; /* one for each column */
     /* The rest is set by table_of_stats and table_of_processes; other views set a part at most. */
     struct scope scope; /* what it sums: use it in a query to look inside the row */
     struct stats stats;
@@ -58,7 +72,7 @@ struct table_row {
 
 /* Its rows' scopes last only while its profile is unchanged. */
 struct table {
-    ARRAY_OF(const struct column *) columns;
+    ARRAY_OF(struct column) columns;
     ARRAY_OF(struct table_row) rows;
 };
 
@@ -67,22 +81,23 @@ void table_free_at_scope_end(struct table **table);
 #define AUTO_TABLE __attribute__((cleanup(table_free_at_scope_end)))
 
 bool column_is_text(const struct column *column);
-/* The index of the column with that key, or -1. */
-int table_column(const struct table *table, const char *key);
+/* NULL if TABLE lacks it. */
+struct column *table_column(const struct table *table, enum column_id id);
+/* ROW's table must have the column. */
+struct cell *row_cell(const struct table_row *row, enum column_id id);
 /* Whether no row has anything to show in it. */
-bool table_column_is_blank(const struct table *table, size_t column);
+bool table_column_is_blank(const struct table *table, const struct column *column);
 
 /* For people, with its marks: ~12,000 is estimated, <2.0us is below the clock's resolution, and
  * 1.20 s? may be idle time. The caller frees it. */
 char *cell_text(const struct column *column, const struct cell *cell);
+char *row_text(const struct table_row *row, enum column_id id);
 
-/* The marks that cell_text gives in TABLE, and their meanings for the caller to free (or NULL). */
+/* The marks that cell_text gives, and their meanings for the caller to free (or NULL). */
 enum { MARK_ESTIMATED = 1 << 0, MARK_UNRESOLVED = 1 << 1, MARK_UNCLEAR = 1 << 2 };
 unsigned cell_marks(const struct cell *cell);
-unsigned table_marks(const struct table *table);
 char *marks_legend(unsigned marks);
 
-/* For views. Cells start as blanks. */
-struct table *table_new(const struct column *columns, size_t count);
-struct table_row *table_add_row(struct table *table);
-void table_row_clear(const struct table *table, struct table_row *row);
+/* For views. A new row's cells are blank. It takes over the sums in FIGURES, which may be NULL. */
+struct table *table_new(const enum column_id *columns);
+struct table_row *table_add_row(struct table *table, const struct table_row *figures);

@@ -16,16 +16,11 @@ enum {
 /* Narrower frames than this share of the whole have room for no word until they are zoomed. */
 #define LABELLED_SHARE 0.025
 
-struct library {
-    const char *name;
-    double weight;
-};
-
 struct flame {
     FILE *out;
     const struct stack_set *set;
-    int64_t least_ns;                     /* smaller frames are left out */
-    ARRAY_OF(struct library *) libraries; /* largest first */
+    int64_t least_ns; /* smaller frames are left out */
+    struct ranking libraries;
 };
 
 struct extent {
@@ -60,30 +55,17 @@ int flame_height(const struct stack_set *set)
     return HEADER_HEIGHT + FRAME_HEIGHT * measure(set->root, least_drawn_ns(set->root)).depth;
 }
 
-static void weigh_libraries(struct flame *flame, Hash_table *index, const struct stack_node *node)
+static void rank_libraries(struct ranking *libraries, const struct stack_node *node)
 {
-    if (node->kind == NODE_FRAME) {
-        struct library *library = lookup_name(index, node->library);
-        if (!library) {
-            library = NEW(struct library);
-            library->name = node->library;
-            ARRAY_PUSH(&flame->libraries, lookup_add(index, library));
-        }
-        library->weight += node->total_ns;
-    }
+    if (node->kind == NODE_FRAME)
+        ranking_add(libraries, node->library, node->total_ns);
     ARRAY_FOREACH (child, &node->children)
-        weigh_libraries(flame, index, *child);
-}
-
-static int compare_libraries(const void *left, const void *right)
-{
-    const struct library *a = *(struct library *const *)left, *b = *(struct library *const *)right;
-    return a->weight == b->weight ? strcmp(a->name, b->name) : a->weight < b->weight ? 1 : -1;
+        rank_libraries(libraries, *child);
 }
 
 static size_t coloured_libraries(const struct flame *flame)
 {
-    return MIN(flame->libraries.count, LIBRARY_COLOURS);
+    return MIN(flame->libraries.entries.count, LIBRARY_COLOURS);
 }
 
 static void write_colour_class(const struct flame *flame, const struct stack_node *node)
@@ -94,7 +76,7 @@ static void write_colour_class(const struct flame *flame, const struct stack_nod
     }
     size_t rank = 0;
     while (rank < coloured_libraries(flame) &&
-           strcmp(flame->libraries.items[rank]->name, node->library) != 0)
+           strcmp(flame->libraries.entries.items[rank]->name, node->library) != 0)
         rank++;
     fprintf(flame->out, "library%zu", rank);
 }
@@ -104,14 +86,15 @@ static void write_legend(const struct flame *flame)
     FILE *out = flame->out;
     fputs("<text class=\"legend\" y=\"40\">", out);
     for (size_t rank = 0; rank < coloured_libraries(flame); rank++) {
-        AUTO_FREE char *name = cut_start(flame->libraries.items[rank]->name, LEGEND_NAME_WIDTH);
+        AUTO_FREE char *name =
+            cut_start(flame->libraries.entries.items[rank]->name, LEGEND_NAME_WIDTH);
         fprintf(out, "<tspan class=\"library%zu\">&#9632; </tspan>", rank);
         markup_text(out, name);
         fputs("&#8195;", out);
     }
-    if (flame->libraries.count > LIBRARY_COLOURS)
+    if (flame->libraries.entries.count > LIBRARY_COLOURS)
         fprintf(out, "<tspan class=\"library%d\">&#9632; </tspan>others&#8195;", LIBRARY_COLOURS);
-    if (flame->set->query.kind == ROW_STACK)
+    if (flame->set->filter.kind == ROW_STACK)
         fputs("<tspan class=\"syscall\">&#9632; </tspan>syscall", out);
     fputs("</text>\n", out);
 }
@@ -163,9 +146,8 @@ static void write_frames(const struct flame *flame, const struct stack_node *nod
 void flame_write(FILE *out, const struct stack_set *set)
 {
     struct flame flame = {.out = out, .set = set, .least_ns = least_drawn_ns(set->root)};
-    Hash_table *library_index = lookup_by_name_new(free);
-    weigh_libraries(&flame, library_index, set->root);
-    ARRAY_SORT(&flame.libraries, compare_libraries);
+    rank_libraries(&flame.libraries, set->root);
+    ranking_sort(&flame.libraries);
 
     fprintf(out, "<svg class=\"flame\" width=\"100%%\" height=\"%d\">\n", flame_height(set));
     fprintf(out, "<text class=\"heading\" y=\"18\">%s: %s%s</text>\n", set->title,
@@ -177,6 +159,5 @@ void flame_write(FILE *out, const struct stack_set *set)
     write_frames(&flame, set->root, 0, 0);
     fputs("</svg>\n", out);
 
-    free(flame.libraries.items);
-    hash_free(library_index);
+    ranking_clear(&flame.libraries);
 }

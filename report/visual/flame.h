@@ -2,7 +2,7 @@
  * flame_js to zoom and search. */
 #pragma once
 
-#include "report/visual/stack_sets.h"
+#include "report/views/stack_tree.h"
 
 #include <stdio.h>
 

@@ -11,14 +11,12 @@ struct html_page {
     unsigned marks; /* that its tables have shown */
 };
 
-static inline enum class_filter ranked_classes(const struct html_page *page)
-{
-    return page->options->rank_idle ? CLASSES_ALL : CLASSES_RANKED;
-}
-
 void html_table(struct html_page *page, const struct table *table);
 
-/* The same, for a table whose rows have scopes and sum spans of that KIND and CLASSES. Each opens
- * to its histogram and breakdown; the first is open already if OPEN_FIRST. */
-void html_table_of_stats(struct html_page *page, const struct table *table, enum span_kind kind,
-                         enum class_filter classes, bool open_first);
+/* The same, for the result of QUERY. Each row opens to its histogram and breakdown, and the first
+ * is open already if OPEN_FIRST. */
+void html_table_of_stats(struct html_page *page, const struct table *table, struct query query,
+                         bool open_first);
+
+/* Writes nothing if TABLE is empty. Frees TABLE. */
+void html_titled_table(struct html_page *page, const char *title, struct table *table);

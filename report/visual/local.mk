@@ -8,8 +8,6 @@ liblattrace_a_SOURCES += \
 	report/visual/html_histogram.c report/visual/html_histogram.h \
 	report/visual/html_table.c report/visual/html_table.h \
 	report/visual/markup.c report/visual/markup.h \
-	report/visual/stack_sets.c report/visual/stack_sets.h \
-	report/visual/stuck.h \
 	report/visual/text_page.c report/visual/text_page.h
 
 # Neither dependency tracking nor link-time optimization sees into .incbin.

@@ -32,3 +32,14 @@ void markup_element(FILE *out, const char *tag, const char *text)
     markup_text(out, text);
     fprintf(out, "</%.*s>", (int)strcspn(tag, " "), tag);
 }
+
+void html_sentences(FILE *out, text_list sentences)
+{
+    if (sentences.count) {
+        fputs("<ul class=\"notes\">", out);
+        ARRAY_FOREACH (sentence, &sentences)
+            markup_element(out, "li", *sentence);
+        fputs("</ul>\n", out);
+    }
+    text_list_clear(&sentences);
+}

@@ -10,7 +10,7 @@ enum {
     BAR_WIDTH = 50
 };
 
-static void begin_line(struct page *page)
+static void begin_line(struct text_page *page)
 {
     if (page->needs_gap && page->lines > 0) {
         fputc('\n', page->out);
@@ -20,17 +20,17 @@ static void begin_line(struct page *page)
     page->lines++;
 }
 
-static void put(struct page *page, enum ink ink, const char *text, size_t length)
+static void put(struct text_page *page, enum text_style style, const char *text, size_t length)
 {
     static const char *const codes[] = {
-        [INK_HEADING] = "1", [INK_FAINT] = "2", [INK_WARNING] = "33", [INK_BAR] = "36"};
-    if (page->colour && ink != INK_PLAIN && length > 0)
-        fprintf(page->out, "\033[%sm%.*s\033[0m", codes[ink], (int)length, text);
+        [STYLE_HEADING] = "1", [STYLE_FAINT] = "2", [STYLE_WARNING] = "33", [STYLE_BAR] = "36"};
+    if (page->colour && style != STYLE_PLAIN && length > 0)
+        fprintf(page->out, "\033[%sm%.*s\033[0m", codes[style], (int)length, text);
     else
         fwrite(text, 1, length, page->out);
 }
 
-void page_gap(struct page *page)
+void page_gap(struct text_page *page)
 {
     page->needs_gap = true;
 }
@@ -52,7 +52,8 @@ static const char *end_of_line(const char *text, size_t width)
     return word_end;
 }
 
-void page_paragraph(struct page *page, enum ink ink, const char *label, const char *text)
+void page_paragraph(struct text_page *page, enum text_style style, const char *label,
+                    const char *text)
 {
     size_t indent = text_width(label), width = page->width - indent;
     for (bool first = true; text && *text; first = false) {
@@ -61,10 +62,10 @@ void page_paragraph(struct page *page, enum ink ink, const char *label, const ch
         AUTO_FREE char *line = cut_start(whole, width);
         begin_line(page);
         if (first)
-            put(page, ink == INK_PLAIN ? INK_HEADING : ink, label, strlen(label));
+            put(page, style == STYLE_PLAIN ? STYLE_HEADING : style, label, strlen(label));
         else
             fprintf(page->out, "%*s", (int)indent, "");
-        put(page, ink, line, strlen(line));
+        put(page, style, line, strlen(line));
         fputc('\n', page->out);
         text = end + strspn(end, " ");
     }
@@ -72,12 +73,11 @@ void page_paragraph(struct page *page, enum ink ink, const char *label, const ch
 
 struct slot {
     const struct column *column;
-    size_t index; /* in the table */
     size_t width;
     size_t comfortable; /* for text: as narrow as it can be cut and still tell enough */
 };
 
-struct layout {
+struct table_layout {
     struct slot slots[MAX_COLUMNS];
     size_t count;
     size_t gap;
@@ -90,34 +90,35 @@ static const char *last_directory(const char *path)
     return slash ? slash + 1 : path;
 }
 
-static void add_slot(struct layout *layout, const struct table *table, int index)
+static void add_slot(struct table_layout *layout, const struct table *table,
+                     const struct column *column)
 {
-    if (index < 0 || layout->count == MAX_COLUMNS ||
-        (table->rows.count > 0 && table_column_is_blank(table, index)))
+    if (!column || layout->count == MAX_COLUMNS ||
+        (table->rows.count > 0 && table_column_is_blank(table, column)))
         return;
-    struct slot slot = {table->columns.items[index], index, 0, COMFORTABLE_TEXT};
+    struct slot slot = {column, 0, COMFORTABLE_TEXT};
     slot.width = text_width(slot.column->title);
     ARRAY_FOREACH (row, &table->rows) {
-        AUTO_FREE char *text = cell_text(slot.column, &row->cells[index]);
+        AUTO_FREE char *text = row_text(row, column->id);
         slot.width = MAX(slot.width, text_width(text));
-        if (slot.column->type == COLUMN_PATH && row == table->rows.items)
+        if (slot.column->type == TYPE_PATH && row == table->rows.items)
             slot.comfortable =
                 MAX(slot.comfortable, MIN(text_width(last_directory(text)), LONG_TEXT));
     }
     layout->slots[layout->count++] = slot;
 }
 
-static size_t gap_before(const struct layout *layout, size_t at)
+static size_t gap_before(const struct table_layout *layout, size_t at)
 {
     if (at == 0)
         return 0;
-    bool among_shares = layout->slots[at - 1].column->type == COLUMN_SHARE &&
-                        layout->slots[at].column->type == COLUMN_SHARE;
+    bool among_shares = layout->slots[at - 1].column->type == TYPE_SHARE &&
+                        layout->slots[at].column->type == TYPE_SHARE;
     return among_shares ? 1 : layout->gap;
 }
 
 /* With no text column wider than TEXT_LIMIT, or if that is 0 than is comfortable. */
-static size_t width_of(const struct layout *layout, size_t text_limit)
+static size_t width_of(const struct table_layout *layout, size_t text_limit)
 {
     size_t width = 0;
     for (size_t at = 0; at < layout->count; at++) {
@@ -129,13 +130,13 @@ static size_t width_of(const struct layout *layout, size_t text_limit)
     return width;
 }
 
-static void drop_slot(struct layout *layout, size_t at)
+static void drop_slot(struct table_layout *layout, size_t at)
 {
     layout->count--;
     memmove(layout->slots + at, layout->slots + at + 1, (layout->count - at) * sizeof(struct slot));
 }
 
-static void fit(struct layout *layout, size_t width)
+static void fit(struct table_layout *layout, size_t width)
 {
     for (size_t at = layout->count; at-- > 0;) {
         if (layout->slots[at].column->detail && width_of(layout, 0) > width)
@@ -169,54 +170,48 @@ static char *cut_path(const char *path, size_t width)
 }
 
 /* ROW is NULL for the heading. */
-static void put_row(struct page *page, const struct layout *layout, const struct table_row *row)
+static void put_row(struct text_page *page, const struct table_layout *layout,
+                    const struct table_row *row)
 {
-    enum ink ink = !row ? INK_HEADING : row->rest ? INK_FAINT : INK_PLAIN;
+    enum text_style style = !row ? STYLE_HEADING : row->rest ? STYLE_FAINT : STYLE_PLAIN;
     size_t spaces = 0;
     begin_line(page);
     for (size_t at = 0; at < layout->count; at++) {
         const struct slot *slot = &layout->slots[at];
-        AUTO_FREE char *whole = row ? cell_text(slot->column, &row->cells[slot->index])
-                                    : copy_text(slot->column->title);
-        AUTO_FREE char *text = row && slot->column->type == COLUMN_PATH
-                                   ? cut_path(whole, slot->width)
-                                   : cut_end(whole, slot->width);
+        AUTO_FREE char *whole =
+            row ? row_text(row, slot->column->id) : copy_text(slot->column->title);
+        AUTO_FREE char *text = row && slot->column->type == TYPE_PATH ? cut_path(whole, slot->width)
+                                                                      : cut_end(whole, slot->width);
         size_t padding = slot->width - text_width(text);
         bool to_the_left = column_is_text(slot->column);
         spaces += gap_before(layout, at) + (to_the_left ? 0 : padding);
         if (*text) {
             fprintf(page->out, "%*s", (int)spaces, "");
-            put(page, ink, text, strlen(text));
+            put(page, style, text, strlen(text));
             spaces = 0;
         }
         spaces += to_the_left ? padding : 0;
-        page->marks |= row ? cell_marks(&row->cells[slot->index]) : 0;
+        page->marks |= row ? cell_marks(row_cell(row, slot->column->id)) : 0;
     }
     fputc('\n', page->out);
 }
 
-void page_noted_table(struct page *page, const struct table *table, const char *keys,
-                      const char *note_key)
+void page_table(struct text_page *page, const struct table *table, const enum column_id *columns)
 {
-    struct layout layout = {.gap = 2};
-    AUTO_FREE char *list = copy_text(keys);
-    for (char *rest = list; rest;)
-        add_slot(&layout, table, table_column(table, strsep(&rest, " ")));
-    for (size_t i = 0; !keys && i < table->columns.count; i++)
-        add_slot(&layout, table, (int)i);
+    struct table_layout layout = {.gap = 2};
+    for (const enum column_id *id = columns; id && *id != COL_END; id++)
+        add_slot(&layout, table, table_column(table, *id));
+    for (size_t i = 0; !columns && i < table->columns.count; i++)
+        add_slot(&layout, table, &table->columns.items[i]);
     fit(&layout, page->width);
     put_row(page, &layout, NULL);
-    int note = note_key ? table_column(table, note_key) : -1;
     ARRAY_FOREACH (row, &table->rows) {
         put_row(page, &layout, row);
-        if (note >= 0)
-            page_paragraph(page, INK_PLAIN, "    ", row->cells[note].text);
+        ARRAY_FOREACH (column, &table->columns) {
+            if (column->under_row)
+                page_paragraph(page, STYLE_PLAIN, "    ", row_cell(row, column->id)->text);
+        }
     }
-}
-
-void page_table(struct page *page, const struct table *table, const char *keys)
-{
-    page_noted_table(page, table, keys, NULL);
 }
 
 struct bars {
@@ -287,15 +282,13 @@ static struct bars bars_for(const struct histogram *histogram, int64_t resolutio
 static struct short_text bound_text(int64_t ns)
 {
     static const char *const units[] = {"ns", "us", "ms", "s"};
-    struct short_text bound;
     size_t unit = 0;
     for (; ns >= 1000 && unit + 1 < COUNT_OF(units); unit++)
         ns /= 1000;
-    snprintf(bound.text, sizeof bound.text, "%d%s", (int)ns, ns ? units[unit] : "");
-    return bound;
+    return short_text("%d%s", (int)ns, ns ? units[unit] : "");
 }
 
-void page_histogram(struct page *page, const struct stats *stats, int64_t resolution_ns,
+void page_histogram(struct text_page *page, const struct stats *stats, int64_t resolution_ns,
                     size_t max_lines)
 {
     static const char FULL_BAR[BAR_WIDTH + 1] =
@@ -316,7 +309,7 @@ void page_histogram(struct page *page, const struct stats *stats, int64_t resolu
         fprintf(page->out, "%7s - %-6s %*s |", bound_text(bar->low_ns).text,
                 bound_text(bar->high_ns).text, count_width, count);
         bool sliver = length == 0 && bar->count > 0;
-        put(page, INK_BAR, sliver ? "." : FULL_BAR, length + sliver);
+        put(page, STYLE_BAR, sliver ? "." : FULL_BAR, length + sliver);
         fprintf(page->out, "%*s|\n", room - length - sliver, "");
     }
 }

@@ -7,9 +7,9 @@
 
 enum { PAGE_WIDTH = 100 };
 
-enum ink { INK_PLAIN, INK_HEADING, INK_FAINT, INK_WARNING, INK_BAR };
+enum text_style { STYLE_PLAIN, STYLE_HEADING, STYLE_FAINT, STYLE_WARNING, STYLE_BAR };
 
-struct page {
+struct text_page {
     FILE *out;
     size_t width;
     bool colour;
@@ -19,18 +19,15 @@ struct page {
 };
 
 /* Asks for a blank line, if more follows. */
-void page_gap(struct page *page);
+void page_gap(struct text_page *page);
 /* Wraps TEXT beside LABEL, which may be "". Does nothing if TEXT is NULL. */
-void page_paragraph(struct page *page, enum ink ink, const char *label, const char *text);
+void page_paragraph(struct text_page *page, enum text_style style, const char *label,
+                    const char *text);
 
-/* A heading, then exactly one line a row. KEYS names the columns, with spaces between; NULL is all.
- * Blank columns are left out, then details, and then text is cut, until it fits. */
-void page_table(struct page *page, const struct table *table, const char *keys);
-
-/* The same, with the text of the column NOTE_KEY wrapped under each row. */
-void page_noted_table(struct page *page, const struct table *table, const char *keys,
-                      const char *note_key);
+/* A heading, then a line for each row. It shows those of COLUMNS that TABLE has, or all if that is
+ * NULL. Blank columns are left out, then details, and then text is cut, until it fits. */
+void page_table(struct text_page *page, const struct table *table, const enum column_id *columns);
 
 /* A line for each octave. Past MAX_LINES, unless that is 0, neighbours are joined. */
-void page_histogram(struct page *page, const struct stats *stats, int64_t resolution_ns,
+void page_histogram(struct text_page *page, const struct stats *stats, int64_t resolution_ns,
                     size_t max_lines);

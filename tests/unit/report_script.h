@@ -115,10 +115,16 @@ static inline bool says(const char *text, const char *wanted)
 static inline int64_t figure_of(const struct profile *profile, struct query query, const char *key)
 {
     AUTO_TABLE struct table *table = table_of_stats(profile, &query);
-    int64_t sum = 0;
-    ARRAY_FOREACH (row, &table->rows)
-        sum += figure_cell(row, key).number;
-    return sum;
+    ARRAY_FOREACH (column, &table->columns) {
+        if (strcmp(column->name, key) != 0)
+            continue;
+        int64_t sum = 0;
+        ARRAY_FOREACH (row, &table->rows)
+            sum += row_cell(row, column->id)->number;
+        return sum;
+    }
+    fail_msg("no column is named %s", key);
+    return 0;
 }
 
 #define FIGURE(profile, key, ...) figure_of(profile, (struct query){__VA_ARGS__}, key)
