@@ -46,16 +46,16 @@ static uint64_t find_header(const struct maps *maps, const struct mapping *code)
 static int compare_with_region(const void *key, const void *element)
 {
     uint64_t address = *(const uint64_t *)key;
-    const struct mapping *mapping = &((const struct region *)element)->mapping;
+    const struct mapping *mapping = &((const struct code_mapping *)element)->mapping;
     return (address >= mapping->end) - (address < mapping->start);
 }
 
-static struct region *region_at(const struct address_space *space, uint64_t address)
+static struct code_mapping *region_at(const struct address_space *space, uint64_t address)
 {
     if (space->regions.count == 0)
         return NULL;
-    return bsearch(&address, space->regions.items, space->regions.count, sizeof(struct region),
-                   compare_with_region);
+    return bsearch(&address, space->regions.items, space->regions.count,
+                   sizeof(struct code_mapping), compare_with_region);
 }
 
 static bool same_place_of_same_file(const struct mapping *left, const struct mapping *right)
@@ -72,8 +72,8 @@ static void read_regions(struct address_space *space, pid_t tid)
     ARRAY_FOREACH (mapping, &maps.mappings) {
         if (!mapping->executable)
             continue;
-        const struct region *known = region_at(&before, mapping->start);
-        struct region region = {0};
+        const struct code_mapping *known = region_at(&before, mapping->start);
+        struct code_mapping region = {0};
         if (known && same_place_of_same_file(&known->mapping, mapping))
             region = *known;
         region.mapping = *mapping;
@@ -88,7 +88,7 @@ static void read_regions(struct address_space *space, pid_t tid)
 }
 
 static bool resolve(struct address_space *space, struct modules *modules, pid_t tid,
-                    struct region *region)
+                    struct code_mapping *region)
 {
     struct image image;
     /* What is mapped there now may not be the file that an earlier reading named. */
@@ -99,6 +99,7 @@ static bool resolve(struct address_space *space, struct modules *modules, pid_t 
     if (region->fingerprint && image_read(tid, region->header, &region->mapping, &image)) {
         region->module = module_of_image(modules, &image, &region->mapping, region->fingerprint);
         region->bias = image.bias;
+        region->starts_at_segment = image.starts_at_segment;
     } else {
         if (!space->jit)
             space->jit = module_of_jit(modules, tid);
@@ -108,10 +109,10 @@ static bool resolve(struct address_space *space, struct modules *modules, pid_t 
     return region->resolved = true;
 }
 
-static struct region *find_checked(struct address_space *space, struct modules *modules, pid_t tid,
-                                   uint64_t address, bool *outdated)
+static struct code_mapping *find_checked(struct address_space *space, struct modules *modules,
+                                         pid_t tid, uint64_t address, bool *outdated)
 {
-    struct region *region = region_at(space, address);
+    struct code_mapping *region = region_at(space, address);
     if (!region || region->checked_in_walk == space->walk)
         return region;
     if (region->fingerprint && image_fingerprint(tid, region->header) != region->fingerprint)
@@ -128,11 +129,12 @@ static bool is_worth_reading_again(const struct address_space *space, uint64_t a
     return true;
 }
 
-const struct region *address_space_find(struct address_space *space, struct modules *modules,
-                                        pid_t tid, uint64_t address, bool guess)
+const struct code_mapping *address_space_find(struct address_space *space, struct modules *modules,
+                                              pid_t tid, uint64_t address, bool guess)
 {
     bool outdated = space->read_at == 0;
-    struct region *region = outdated ? NULL : find_checked(space, modules, tid, address, &outdated);
+    struct code_mapping *region =
+        outdated ? NULL : find_checked(space, modules, tid, address, &outdated);
     if (region || space->read_in_walk ||
         !(outdated || is_worth_reading_again(space, address, guess)))
         return region;

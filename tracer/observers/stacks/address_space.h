@@ -4,19 +4,20 @@
 
 #include "tracer/observers/stacks/module.h"
 
-struct region {
+struct code_mapping {
     struct mapping mapping;
     uint64_t header; /* where its file's first bytes are mapped, or 0 */
     bool resolved;
     struct module *module; /* NULL if there are too many */
     uint64_t bias;
+    bool starts_at_segment;
     uint64_t fingerprint;
     uint64_t checked_in_walk;
 };
 
 /* All zeros to begin with. */
 struct address_space {
-    ARRAY_OF(struct region) regions; /* the executable ones, by address */
+    ARRAY_OF(struct code_mapping) regions; /* the executable ones, by address */
     struct module *jit;
     int64_t read_at; /* 0: the regions are not to be trusted */
     uint64_t last_miss;
@@ -33,5 +34,5 @@ void address_space_begin_walk(struct address_space *space);
 
 /* NULL if there is no code at ADDRESS. A miss makes it read the mappings again, less readily if
  * ADDRESS is only a GUESS. The region lasts until the next call. */
-const struct region *address_space_find(struct address_space *space, struct modules *modules,
-                                        pid_t tid, uint64_t address, bool guess);
+const struct code_mapping *address_space_find(struct address_space *space, struct modules *modules,
+                                              pid_t tid, uint64_t address, bool guess);

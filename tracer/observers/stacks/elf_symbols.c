@@ -48,7 +48,7 @@ static void add_from_elf(struct symbols *symbols, const struct module *module, E
         return;
     Dwfl *session = allocated(dwfl_begin(&callbacks));
     Dwfl_Module *source =
-        allocated(dwfl_report_module(session, "", module->first_address, UINT64_MAX));
+        allocated(dwfl_report_module(session, "", module->first_bias + module->start, UINT64_MAX));
     void **given;
     dwfl_module_info(source, &given, NULL, NULL, NULL, NULL, NULL, NULL);
     *given = elf;

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 enum { FINGERPRINT_SIZE = 1024, HEADERS_SIZE = 4096, MAX_NOTES_SIZE = 512 };
-enum { MAX_COPIED_SEGMENT = 8 << 20, MAX_COPY_SPAN = 1 << 30 };
+enum { MAX_COPIED_SYMBOLS = 8 << 20, MAX_COPIED_TABLES = 16 << 20, MAX_COPY_SPAN = 1 << 30 };
 
 uint64_t image_fingerprint(pid_t tid, uint64_t header)
 {
@@ -17,66 +17,82 @@ uint64_t image_fingerprint(pid_t tid, uint64_t header)
     return hash_bytes(bytes, sizeof bytes, 0);
 }
 
-static Elf64_Phdr widen_segment(const char *bytes, bool wide)
+static Elf64_Phdr widen_segment(const char *bytes, bool is_64_bit)
 {
     Elf64_Phdr segment;
-    Elf32_Phdr narrow;
-    if (wide)
+    Elf32_Phdr elf32;
+    if (is_64_bit)
         return *(Elf64_Phdr *)memcpy(&segment, bytes, sizeof segment);
-    memcpy(&narrow, bytes, sizeof narrow);
-    return (Elf64_Phdr){narrow.p_type,  narrow.p_flags,  narrow.p_offset, narrow.p_vaddr,
-                        narrow.p_paddr, narrow.p_filesz, narrow.p_memsz,  narrow.p_align};
+    memcpy(&elf32, bytes, sizeof elf32);
+    return (Elf64_Phdr){elf32.p_type,  elf32.p_flags,  elf32.p_offset, elf32.p_vaddr,
+                        elf32.p_paddr, elf32.p_filesz, elf32.p_memsz,  elf32.p_align};
 }
 
 static bool read_segments(uint64_t header, struct image *image)
 {
     union {
         char bytes[HEADERS_SIZE];
-        Elf32_Ehdr narrow;
-        Elf64_Ehdr wide;
+        Elf32_Ehdr elf32;
+        Elf64_Ehdr elf64;
     } start;
     if (read_memory(image->tid, header, &start, sizeof start) != sizeof start ||
         memcmp(start.bytes, ELFMAG, SELFMAG) != 0)
         return false;
 
-    image->wide = start.bytes[EI_CLASS] == ELFCLASS64;
-    uint64_t offset = image->wide ? start.wide.e_phoff : start.narrow.e_phoff;
-    size_t size = image->wide ? sizeof(Elf64_Phdr) : sizeof(Elf32_Phdr);
-    size_t count = MIN(MAX_SEGMENTS, image->wide ? start.wide.e_phnum : start.narrow.e_phnum);
+    image->is_64_bit = start.bytes[EI_CLASS] == ELFCLASS64;
+    uint64_t offset = image->is_64_bit ? start.elf64.e_phoff : start.elf32.e_phoff;
+    size_t size = image->is_64_bit ? sizeof(Elf64_Phdr) : sizeof(Elf32_Phdr);
+    size_t count = MIN(MAX_SEGMENTS, image->is_64_bit ? start.elf64.e_phnum : start.elf32.e_phnum);
     if (offset > sizeof start - count * size)
         return false;
     for (size_t i = 0; i < count; i++)
-        image->segments[i] = widen_segment(start.bytes + offset + i * size, image->wide);
-    image->segment_count = count;
+        image->segments.items[i] = widen_segment(start.bytes + offset + i * size, image->is_64_bit);
+    image->segments.count = count;
     return true;
 }
 
 bool image_read(pid_t tid, uint64_t header, const struct mapping *code, struct image *image)
 {
-    image->tid = tid;
+    *image = (struct image){.tid = tid, .start = UINT64_MAX};
     if (!read_segments(header, image))
         return false;
-    /* HEADER does not tell the bias: lld maps a small file's first page once for each segment. */
+    bool found = false;
     uint64_t page_mask = ~((uint64_t)getpagesize() - 1);
-    for (size_t i = 0; i < image->segment_count; i++) {
-        const Elf64_Phdr *segment = &image->segments[i];
-        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) &&
-            code->offset >= (segment->p_offset & page_mask) &&
-            code->offset < segment->p_offset + segment->p_filesz) {
+    ARRAY_FOREACH (segment, &image->segments) {
+        uint64_t end_offset = MAX(segment->p_offset, segment->p_offset + segment->p_filesz);
+        image->file_size = MAX(image->file_size, end_offset);
+        if (segment->p_type != PT_LOAD)
+            continue;
+        image->start = MIN(image->start, segment->p_vaddr & -segment->p_align);
+        image->end = MAX(image->end, segment->p_vaddr + segment->p_filesz);
+        /* HEADER does not tell the bias: lld maps a small file's first page for each segment. */
+        if (!found && (segment->p_flags & PF_X) &&
+            code->offset >= (segment->p_offset & page_mask) && code->offset < end_offset) {
             image->bias = code->start - code->offset + segment->p_offset - segment->p_vaddr;
-            return true;
+            image->starts_at_segment = code->offset == segment->p_offset;
+            found = true;
         }
     }
-    return false;
+    return found;
 }
 
-const Elf64_Phdr *image_segment(const struct image *image, uint32_t type)
+static uint64_t read_eh_frame_hdr(const struct image *image, struct eh_frame_hdr *header)
 {
-    for (size_t i = 0; i < image->segment_count; i++) {
-        if (image->segments[i].p_type == type)
-            return &image->segments[i];
+    /* Version 1, and the encodings of the three fields and tables as four-byte numbers. */
+    static const unsigned char usual_format[] = {1, 0x1b, 0x03, 0x3b};
+    ARRAY_FOREACH (segment, &image->segments) {
+        if (segment->p_type == PT_GNU_EH_FRAME &&
+            read_memory(image->tid, image->bias + segment->p_vaddr, header, sizeof *header) ==
+                sizeof *header &&
+            memcmp(header->format, usual_format, sizeof usual_format) == 0)
+            return segment->p_vaddr;
     }
-    return NULL;
+    return 0;
+}
+
+uint64_t image_eh_frame_hdr(const struct image *image)
+{
+    return read_eh_frame_hdr(image, &(struct eh_frame_hdr){0});
 }
 
 static void find_build_id(const char *notes, size_t size, struct build_id *id)
@@ -100,10 +116,9 @@ static void find_build_id(const char *notes, size_t size, struct build_id *id)
 struct build_id image_build_id(const struct image *image)
 {
     struct build_id id = {0};
-    for (size_t i = 0; i < image->segment_count && id.size == 0; i++) {
-        const Elf64_Phdr *segment = &image->segments[i];
+    ARRAY_FOREACH (segment, &image->segments) {
         char notes[MAX_NOTES_SIZE];
-        if (segment->p_type != PT_NOTE)
+        if (segment->p_type != PT_NOTE || id.size > 0)
             continue;
         size_t size = read_memory(image->tid, image->bias + segment->p_vaddr, notes,
                                   MIN(sizeof notes, segment->p_filesz));
@@ -112,19 +127,32 @@ struct build_id image_build_id(const struct image *image)
     return id;
 }
 
-/* Linkers put the dynamic symbols right after the headers. */
-static size_t size_to_copy(const struct image *image, const Elf64_Phdr *segment)
+/* The start of the first segment holds the dynamic symbols. The unwind tables end a segment. */
+static size_t list_parts_to_copy(const struct image *image, Elf64_Phdr *parts)
 {
-    const Elf64_Phdr *index = image->wide ? NULL : image_segment(image, PT_GNU_EH_FRAME);
-    bool holds_tables = index && index->p_vaddr - segment->p_vaddr < segment->p_filesz;
-    bool wanted = segment->p_type == PT_DYNAMIC ||
-                  (segment->p_type == PT_LOAD && (segment->p_offset == 0 || holds_tables));
-    return wanted ? MIN(segment->p_filesz, MAX_COPIED_SEGMENT) : 0;
+    struct eh_frame_hdr header = {0};
+    uint64_t index = read_eh_frame_hdr(image, &header);
+    uint64_t tables = MIN(index, index + offsetof(struct eh_frame_hdr, eh_frame) + header.eh_frame);
+    size_t count = 0;
+    ARRAY_FOREACH (segment, &image->segments) {
+        uint64_t skipped = tables - segment->p_vaddr;
+        if (segment->p_type == PT_DYNAMIC ||
+            (segment->p_type == PT_LOAD && segment->p_offset == 0)) {
+            parts[count] = *segment;
+            parts[count++].p_filesz = MIN(segment->p_filesz, MAX_COPIED_SYMBOLS);
+        }
+        if (index && segment->p_type == PT_LOAD && skipped < segment->p_filesz)
+            parts[count++] =
+                (Elf64_Phdr){.p_offset = segment->p_offset + skipped,
+                             .p_vaddr = tables,
+                             .p_filesz = MIN(segment->p_filesz - skipped, MAX_COPIED_TABLES)};
+    }
+    return count;
 }
 
-static void drop_section_headers(char *file, bool wide)
+static void drop_section_headers(char *file, bool is_64_bit)
 {
-    if (wide) {
+    if (is_64_bit) {
         Elf64_Ehdr *header = (Elf64_Ehdr *)file;
         header->e_shoff = header->e_shnum = header->e_shstrndx = 0;
     } else {
@@ -135,24 +163,19 @@ static void drop_section_headers(char *file, bool wide)
 
 struct image_copy image_copy(const struct image *image, size_t limit)
 {
+    Elf64_Phdr parts[2 * MAX_SEGMENTS];
+    size_t count = list_parts_to_copy(image, parts);
     struct image_copy copy = {.size = sizeof(Elf64_Ehdr)};
-    for (size_t i = 0; i < image->segment_count; i++) {
-        const Elf64_Phdr *segment = &image->segments[i];
-        size_t size = size_to_copy(image, segment);
-        copy.filled += size;
-        if (size > 0)
-            copy.size = MAX(copy.size, MIN(segment->p_offset, MAX_COPY_SPAN) + size);
+    for (const Elf64_Phdr *part = parts; part < parts + count; part++) {
+        copy.filled += part->p_filesz;
+        copy.size = MAX(copy.size, MIN(part->p_offset, MAX_COPY_SPAN + 1) + part->p_filesz);
     }
     if (copy.filled > limit || copy.size > MAX_COPY_SPAN || !(copy.bytes = calloc(1, copy.size)))
         return (struct image_copy){0};
 
-    for (size_t i = 0; i < image->segment_count; i++) {
-        const Elf64_Phdr *segment = &image->segments[i];
-        size_t size = size_to_copy(image, segment);
-        if (size > 0)
-            read_memory(image->tid, image->bias + segment->p_vaddr, copy.bytes + segment->p_offset,
-                        size);
-    }
-    drop_section_headers(copy.bytes, image->wide);
+    for (const Elf64_Phdr *part = parts; part < parts + count; part++)
+        read_memory(image->tid, image->bias + part->p_vaddr, copy.bytes + part->p_offset,
+                    part->p_filesz);
+    drop_section_headers(copy.bytes, image->is_64_bit);
     return copy;
 }

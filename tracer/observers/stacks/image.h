@@ -14,10 +14,26 @@ struct build_id {
 
 struct image {
     pid_t tid;
-    bool wide;     /* 64-bit */
-    uint64_t bias; /* from the file's own addresses to the tracee's */
-    Elf64_Phdr segments[MAX_SEGMENTS];
-    size_t segment_count;
+    bool is_64_bit;
+    uint64_t bias;          /* from the file's own addresses to the tracee's */
+    bool starts_at_segment; /* the mapping of code has the very offset of its segment */
+    uint64_t start, end;    /* of what is loaded from the file, in its own addresses */
+    uint64_t file_size;     /* as far as its segments show */
+    struct {
+        Elf64_Phdr items[MAX_SEGMENTS];
+        size_t count;
+    } segments;
+};
+
+/* .eh_frame_hdr as every linker writes it. Entries follow, sorted, with offsets from the header. */
+struct eh_frame_hdr {
+    unsigned char format[4];
+    int32_t eh_frame; /* from this field */
+    uint32_t count;
+};
+
+struct eh_frame_hdr_entry {
+    int32_t start, fde;
 };
 
 struct image_copy {
@@ -32,11 +48,11 @@ uint64_t image_fingerprint(pid_t tid, uint64_t header);
 /* False unless there is an ELF header at HEADER and CODE maps one of its executable segments. */
 bool image_read(pid_t tid, uint64_t header, const struct mapping *code, struct image *image);
 
-/* The first of that type, or NULL. */
-const Elf64_Phdr *image_segment(const struct image *image, uint32_t type);
+/* Its address in the file's own terms, or 0 if there is none or it has another format. */
+uint64_t image_eh_frame_hdr(const struct image *image);
 
 struct build_id image_build_id(const struct image *image);
 
-/* Rebuilds as much of the file as holds its dynamic symbols and, for 32-bit code, its unwind
+/* Rebuilds as much of the file as holds its dynamic symbols and its unwind
  * tables. The caller frees the bytes, which are NULL if that would fill more than LIMIT. */
 struct image_copy image_copy(const struct image *image, size_t limit);

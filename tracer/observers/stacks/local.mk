@@ -1,45 +1,20 @@
 liblattrace_a_SOURCES += \
-	%D%/debug_file.h \
-	%D%/demangle.c \
-	%D%/demangle.h \
-	%D%/elf_file.h \
-	%D%/elf_symbols.h \
-	%D%/epilogue.c \
-	%D%/epilogue.h \
-	%D%/file_table.h \
-	%D%/files.h \
-	%D%/go_symbols.h \
-	%D%/image.c \
-	%D%/image.h \
-	%D%/loaded_table.c \
-	%D%/loaded_table.h \
-	%D%/module.c \
-	%D%/module.h \
-	%D%/pages.c \
-	%D%/pages.h \
-	%D%/perf_map.c \
-	%D%/perf_map.h \
-	%D%/registers.c \
-	%D%/registers.h \
-	%D%/rule.c \
-	%D%/rule.h \
-	%D%/address_space.c \
-	%D%/address_space.h \
+	%D%/address_space.c %D%/address_space.h \
+	%D%/by_guess.c %D%/by_libunwind.c %D%/step.h \
+	%D%/debug_file.h %D%/elf_file.h %D%/elf_symbols.h %D%/files.h %D%/go_symbols.h \
+	%D%/demangle.c %D%/demangle.h \
+	%D%/image.c %D%/image.h \
+	%D%/module.c %D%/module.h \
+	%D%/pages.c %D%/pages.h \
+	%D%/perf_map.c %D%/perf_map.h \
+	%D%/registers.c %D%/registers.h \
 	%D%/stacks.c \
-	%D%/store.c \
-	%D%/store.h \
-	%D%/symbols.c \
-	%D%/symbols.h \
-	%D%/unwinder.c \
-	%D%/unwinder.h \
-	%D%/waits.c \
-	%D%/waits.h
+	%D%/store.c %D%/store.h \
+	%D%/symbols.c %D%/symbols.h \
+	%D%/unwinder.c %D%/unwinder.h \
+	%D%/waits.c %D%/waits.h
 if HAVE_LIBDW
-liblattrace_a_SOURCES += \
-	%D%/debug_file.c \
-	%D%/elf_symbols.c \
-	%D%/file_table.c \
-	%D%/go_symbols.c
+liblattrace_a_SOURCES += %D%/by_libdw.c %D%/debug_file.c %D%/elf_symbols.c %D%/go_symbols.c
 else
 liblattrace_a_SOURCES += %D%/without_libdw.c
 endif

@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/lookup.h"
 #include "tracer/observers/stacks/debug_file.h"
-#include "tracer/observers/stacks/file_table.h"
 #include "tracer/observers/stacks/files.h"
 #include "tracer/observers/stacks/symbols.h"
 
@@ -11,7 +10,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { MAX_MODULES = 16384, MAX_HELD_DESCRIPTORS = 256, MAX_COPIED_BYTES = 32 << 20 };
+enum { MAX_MODULES = 16384, MAX_HELD_DESCRIPTORS = 256, MAX_COPIED_BYTES = 64 << 20 };
 
 struct modules {
     Hash_table *by_key;
@@ -27,7 +26,7 @@ static void close_if_open(int descriptor)
 static void free_module(void *entry)
 {
     struct module *module = entry;
-    file_table_free(module->file_table);
+    libdw_table_free(module->libdw_table);
     symbols_free(module->symbols);
     close_if_open(module->file);
     close_if_open(module->debug.descriptor);
@@ -136,14 +135,14 @@ struct module *module_of_image(struct modules *modules, const struct image *imag
     if (module || module_count(modules) >= MAX_MODULES)
         return module;
 
-    const Elf64_Phdr *index = image_segment(image, PT_GNU_EH_FRAME);
-    const Elf64_Phdr *first = image_segment(image, PT_LOAD);
     module = add_module(modules, key, MODULE_ELF, code->path);
     remove_suffix(module->path, " (deleted)");
-    module->wide = image->wide;
-    module->table_index = index ? index->p_vaddr : 0;
+    module->is_64_bit = image->is_64_bit;
+    module->eh_frame_hdr = image_eh_frame_hdr(image);
+    module->start = image->start;
+    module->end = image->end;
+    module->size_by_headers = image->file_size;
     module->first_bias = image->bias;
-    module->first_address = image->bias + (first->p_vaddr & -first->p_align);
     module->build_id = id;
     gather_sources(modules, module, image, code);
     return module;
@@ -167,17 +166,28 @@ struct module *module_of_label(struct modules *modules, const char *label)
     return module ? module : add_module(modules, key, MODULE_LABEL, label);
 }
 
-int module_open(const struct module *module)
+static bool is_same_file(const struct module *module, const struct stat *now)
 {
     const struct stat *then = &module->file_status;
+    return now->st_dev == then->st_dev && now->st_ino == then->st_ino &&
+           now->st_size == then->st_size &&
+           timespec_to_ns(now->st_mtim) == timespec_to_ns(then->st_mtim);
+}
+
+int module_open(const struct module *module)
+{
     struct stat now;
-    if (then->st_ino == 0)
-        return -1;
-    int file = reopen_file(module->file, module->path);
-    if (file >= 0 && fstat(file, &now) == 0 && now.st_dev == then->st_dev &&
-        now.st_ino == then->st_ino && now.st_size == then->st_size &&
-        timespec_to_ns(now.st_mtim) == timespec_to_ns(then->st_mtim))
+    int file = module->file_status.st_ino ? reopen_file(module->file, module->path) : -1;
+    if (file >= 0 && fstat(file, &now) == 0 && is_same_file(module, &now))
         return file;
     close_if_open(file);
     return -1;
+}
+
+bool module_is_intact_at(const struct module *module, pid_t tid, const char *path)
+{
+    AUTO_FREE char *in_its_root = format_text("/proc/%d/root%s", tid, path);
+    struct stat now;
+    return stat(in_its_root, &now) == 0 && is_same_file(module, &now) &&
+           (uint64_t)now.st_size >= module->size_by_headers;
 }

@@ -22,20 +22,21 @@ struct module {
     enum module_kind kind;
     char *path;
 
-    bool wide;
-    uint64_t table_index; /* the address of .eh_frame_hdr, or 0 */
-    uint64_t first_bias;  /* in the process where it was first seen */
-    uint64_t first_address;
+    bool is_64_bit;
+    uint64_t eh_frame_hdr; /* its address, or 0 unless there is one in the usual format */
+    uint64_t start, end;   /* of what is loaded from the file, in the module's own addresses */
+    uint64_t first_bias;   /* in the process where it was first seen */
     struct build_id build_id;
     /* Descriptors are -1 once too many are held: then files are looked for again by path. */
     int file;
     struct stat file_status;
-    struct image_copy copy; /* only if there is no file to be had */
+    uint64_t size_by_headers; /* the file must be this long to hold all of its segments */
+    struct image_copy copy;   /* only if there is no file to be had */
     struct debug_file debug;
     struct perf_map_source perf_map;
 
-    struct file_table *file_table; /* the engine thread's own */
-    struct symbols *symbols;       /* guarded by the lock on naming */
+    struct libdw_table *libdw_table; /* the engine thread's own */
+    struct symbols *symbols;         /* guarded by the lock on naming */
 };
 
 struct modules;
@@ -53,3 +54,7 @@ struct module *module_of_label(struct modules *modules, const char *label);
 
 /* A new descriptor of the module's file, or -1 if that is lost or has been written to since. */
 int module_open(const struct module *module);
+/* Whether PATH, under TID's root directory, is still the module's file, whole and unchanged. */
+bool module_is_intact_at(const struct module *module, pid_t tid, const char *path);
+
+void libdw_table_free(struct libdw_table *table);

@@ -157,7 +157,7 @@ const struct frame *store_label(struct store *store, const char *library, const 
 const struct frame *store_frame(struct store *store, struct module *module, uint64_t address,
                                 uint64_t start, uint64_t end)
 {
-    uint64_t key = place_key(module, start);
+    uint64_t key = location_key(module, start);
     struct stored_frame *frame = lookup_id(store->frames, key);
     if (frame)
         return &frame->frame;

@@ -25,7 +25,7 @@ const struct stack *store_stack(struct store *store, const struct frame *const *
                                 size_t depth);
 
 /* Unique to an address in a module. */
-static inline uint64_t place_key(const struct module *module, uint64_t address)
+static inline uint64_t location_key(const struct module *module, uint64_t address)
 {
     return address ^ ((uint64_t)module->number << 48);
 }

@@ -1,159 +1,170 @@
 #include "tracer/observers/stacks/unwinder.h"
 
 #include "base/lookup.h"
-#include "tracer/observers/stacks/epilogue.h"
-#include "tracer/observers/stacks/file_table.h"
-#include "tracer/observers/stacks/loaded_table.h"
+#include "tracer/observers/stacks/step.h"
 #include "tracer/observers/stacks/store.h"
-#include "tracer/os/proc.h"
 
-enum { MAX_SITES = 32768, MAX_GUESSED_FRAME = 1 << 20 };
+enum { MAX_LOCATIONS = 32768 };
 
 /* An instruction in a module, for every process that maps it. */
-struct site {
+struct code_location {
     uint64_t key;
     const struct frame *frame;
-    struct rule rule;
+    enum { BY_LIBUNWIND, BY_LIBDW, BY_GUESS } method;
+    struct cfi_entry entry;
+    struct frame_guess guess;
 };
 
 struct unwinder {
     struct modules *modules;
     struct store *store;
-    struct table_reader *table_reader;
-    Hash_table *sites;
-    struct site passing_site; /* one that is not kept */
+    struct libunwind *libunwind;
+    Hash_table *locations;
+    struct code_location uncached_location;
     struct pages pages;
 };
 
 struct walk {
     struct unwinder *unwinder;
     struct address_space *space;
-    pid_t tid;
-    struct registers registers;
+    struct callee callee;
     bool after_call; /* the ip is past the instruction that matters, perhaps past its function */
-    bool guessed;
+    bool guessed;    /* the last step was a guess */
 };
+
+static void free_rows(const struct cfi_entry *entry)
+{
+    free(entry->libunwind_row);
+    free(entry->libdw_row);
+}
+
+static void free_location(void *location)
+{
+    free_rows(&((struct code_location *)location)->entry);
+    free(location);
+}
 
 struct unwinder *unwinder_new(void)
 {
     struct unwinder *unwinder = NEW(struct unwinder);
     unwinder->modules = modules_new();
     unwinder->store = store_new(unwinder->modules);
-    unwinder->table_reader = table_reader_new();
-    unwinder->sites = lookup_by_id_new(free);
+    unwinder->libunwind = libunwind_new();
+    unwinder->locations = lookup_by_id_new(free_location);
     return unwinder;
 }
 
 void unwinder_free(struct unwinder *unwinder)
 {
-    hash_free(unwinder->sites);
-    table_reader_free(unwinder->table_reader);
+    hash_free(unwinder->locations);
+    libunwind_free(unwinder->libunwind);
     store_free(unwinder->store);
     modules_free(unwinder->modules);
     free(unwinder);
 }
 
-static bool find_table_entry(const struct walk *walk, const struct region *region, uint64_t address,
-                             struct table_entry *entry)
+static bool find_cfi(const struct walk *walk, uint64_t address, struct code_location *location)
+{
+    location->entry = (struct cfi_entry){.address = address, .start = address, .end = address};
+    if (walk->callee.code->module->kind != MODULE_ELF)
+        return false;
+    bool found = libunwind_find(walk->unwinder->libunwind, &walk->callee, &location->entry);
+    location->method = found ? BY_LIBUNWIND : BY_LIBDW;
+    return found || libdw_find(&walk->callee, &location->entry);
+}
+
+static struct code_location describe_location(const struct walk *walk, uint64_t address)
+{
+    struct code_location location = {0};
+    /* A signal handler returns to a trampoline's first byte. Some have no CFI for the one before.
+     */
+    if (find_cfi(walk, address, &location) ||
+        (walk->after_call && find_cfi(walk, address + 1, &location) && location.entry.signal_frame))
+        return location;
+    free_rows(&location.entry);
+    bool is_return_address = walk->after_call && walk->callee.registers.call_number < 0;
+    return (struct code_location){.method = BY_GUESS,
+                                  .entry = {.start = address, .end = address},
+                                  .guess = guess_find(&walk->callee, is_return_address)};
+}
+
+static struct code_location *add_location(const struct walk *walk, uint64_t address)
 {
     struct unwinder *unwinder = walk->unwinder;
-    struct module *module = region->module;
-    if (module->kind != MODULE_ELF)
-        return false;
-    if (module->wide && loaded_table_find(unwinder->table_reader, &unwinder->pages, region->bias,
-                                          module->table_index, address, entry))
-        return true;
-    /* Only on aarch64 might libdw make more of the same table. */
-    if (module->wide && module->table_index && NATIVE_ABI != ABI_AARCH64)
-        return false;
-    return file_table_find(module, walk->registers.architecture, address, entry);
-}
-
-/* A signal handler returns to a trampoline's first byte, and some have no entry for the one before.
- */
-static bool find_trampoline(const struct walk *walk, const struct region *region, uint64_t address,
-                            struct table_entry *entry)
-{
-    return walk->after_call && find_table_entry(walk, region, address + 1, entry) &&
-           entry->rule.signal_frame;
-}
-
-/* Generated code is not read, as it may change under a rule that is kept. */
-static struct rule guess_rule(const struct walk *walk, const struct module *module)
-{
-    const struct registers *registers = &walk->registers;
-    bool in_callee = walk->after_call && registers->call_number < 0;
-    struct rule rule;
-    if (module->kind == MODULE_ELF && epilogue_find(&walk->unwinder->pages, registers->architecture,
-                                                    registers->values[SLOT_IP], in_callee, &rule))
-        return rule;
-    return rule_of_frame_pointer(registers->architecture);
-}
-
-static const struct site *learn_site(const struct walk *walk, const struct region *region,
-                                     uint64_t address)
-{
-    struct unwinder *unwinder = walk->unwinder;
+    struct module *module = walk->callee.code->module;
     uint64_t failures = unwinder->pages.failures;
-    struct table_entry entry;
-    if (!find_table_entry(walk, region, address, &entry) &&
-        !find_trampoline(walk, region, address, &entry))
-        entry = (struct table_entry){address, address, guess_rule(walk, region->module)};
-
-    /* A process that died as its tables were read must not spoil the site for others. */
-    bool keep = !entry.rule.guessed || unwinder->pages.failures == failures;
-    struct site *site = keep ? NEW(struct site) : &unwinder->passing_site;
-    site->key = place_key(region->module, address);
-    site->frame = store_frame(unwinder->store, region->module, MAX(address, entry.start),
-                              entry.start, entry.end);
-    site->rule = entry.rule;
-    if (hash_get_n_entries(unwinder->sites) >= MAX_SITES)
-        hash_clear(unwinder->sites);
-    return keep ? lookup_add(unwinder->sites, site) : site;
+    struct code_location *location = &unwinder->uncached_location;
+    *location = describe_location(walk, address);
+    location->key = location_key(module, address);
+    location->frame = store_frame(unwinder->store, module, MAX(address, location->entry.start),
+                                  location->entry.start, location->entry.end);
+    /* If a process died as its tables were read, other processes must not be left with a guess. */
+    if (location->method == BY_GUESS && unwinder->pages.failures != failures)
+        return location;
+    if (hash_get_n_entries(unwinder->locations) >= MAX_LOCATIONS)
+        hash_clear(unwinder->locations);
+    struct code_location *cached = NEW(struct code_location);
+    *cached = *location;
+    return lookup_add(unwinder->locations, cached);
 }
 
-static const struct site *find_site(const struct walk *walk)
+static struct code_location *find_location(struct walk *walk)
 {
     struct unwinder *unwinder = walk->unwinder;
-    uint64_t ip = walk->registers.values[SLOT_IP] - walk->after_call;
-    const struct region *region =
-        address_space_find(walk->space, unwinder->modules, walk->tid, ip, walk->guessed);
-    if (!region || !region->module)
+    uint64_t ip = walk->callee.registers.values[SLOT_IP];
+    const struct code_mapping *code = walk->callee.code = address_space_find(
+        walk->space, unwinder->modules, unwinder->pages.tid, ip - walk->after_call, walk->guessed);
+    if (!code || !code->module)
         return NULL;
-    /* Interpreters make up return addresses, but other code gets them from calls. */
-    if (walk->guessed && region->module->kind == MODULE_ELF &&
-        !follows_call(&unwinder->pages, walk->registers.values[SLOT_IP]))
+    /* A guessed return address must follow a call, except in JIT code, which makes up its own. */
+    if (walk->guessed && code->module->kind == MODULE_ELF && !follows_call(&unwinder->pages, ip))
         return NULL;
-    uint64_t address = ip - region->bias;
-    const struct site *site = lookup_id(unwinder->sites, place_key(region->module, address));
-    return site ? site : learn_site(walk, region, address);
+    uint64_t address = ip - walk->after_call - code->bias;
+    return lookup_id(unwinder->locations, location_key(code->module, address))
+               ?: add_location(walk, address);
 }
 
-static bool step(struct walk *walk, const struct rule *rule)
+static bool find_caller(const struct walk *walk, struct code_location *location,
+                        struct registers *caller)
 {
-    struct registers caller = rule_apply(rule, &walk->registers, &walk->unwinder->pages);
-    uint64_t frame_size = caller.values[SLOT_SP] - walk->registers.values[SLOT_SP];
-    bool moved = frame_size != 0 || caller.values[SLOT_IP] != walk->registers.values[SLOT_IP];
-    /* Tables may lead to another stack, but a guess has to go a little way up this one. */
-    if (caller.values[SLOT_IP] == 0 || !moved ||
-        (rule->guessed && (frame_size == 0 || frame_size > MAX_GUESSED_FRAME)))
+    struct cfi_entry *entry = &location->entry;
+    if (location->method == BY_GUESS)
+        return guess_step(&walk->callee, &location->guess, caller);
+    if (location->method == BY_LIBUNWIND &&
+        libunwind_step(walk->unwinder->libunwind, &walk->callee, entry, caller))
+        return true;
+    /* Without a cached row libunwind needs the file, which this process may have lost. */
+    return !entry->libunwind_row && libdw_step(&walk->callee, entry, caller);
+}
+
+static bool step(struct walk *walk, struct code_location *location)
+{
+    /* A register that cannot be recovered keeps its value. Tables go on listing one as saved after
+     * an epilogue has popped it, at an address that is below SP and so not in a perf sample. */
+    struct registers *registers = &walk->callee.registers, caller = *registers;
+    if (!find_caller(walk, location, &caller))
         return false;
-    walk->registers = caller;
-    walk->after_call = !rule->signal_frame;
-    walk->guessed = rule->guessed;
+    uint64_t ip = caller.values[SLOT_IP] &= caller.architecture->code_address_mask;
+    if (ip == 0 ||
+        (ip == registers->values[SLOT_IP] && caller.values[SLOT_SP] == registers->values[SLOT_SP]))
+        return false;
+    *registers = caller;
+    registers->call_number = -1;
+    walk->after_call = !location->entry.signal_frame;
+    walk->guessed = location->method == BY_GUESS;
     return true;
 }
 
-static size_t collect_frames(struct walk *walk, const struct frame **frames, size_t room)
+static size_t collect_frames(struct walk *walk, const struct frame **frames, size_t capacity)
 {
     struct unwinder *unwinder = walk->unwinder;
     size_t depth = 0;
-    for (const struct site *site; (site = find_site(walk));) {
-        frames[depth++] = site->frame;
+    for (struct code_location *location; (location = find_location(walk));) {
+        frames[depth++] = location->frame;
         unwinder->pages.left_stack_copy = false;
-        bool stepped = step(walk, &site->rule);
-        bool cut =
-            stepped ? depth == room - 1 : unwinder->pages.left_stack_copy && !site->rule.guessed;
+        bool stepped = step(walk, location);
+        bool cut = stepped ? depth == capacity - 1
+                           : unwinder->pages.left_stack_copy && location->method != BY_GUESS;
         if (cut)
             frames[depth++] = store_label(unwinder->store, "[unknown]", "[deeper frames]");
         if (cut || !stepped)
@@ -166,7 +177,9 @@ const struct stack *unwind(struct unwinder *unwinder, struct address_space *spac
                            const struct unwind_input *input)
 {
     const struct registers *registers = &input->registers;
-    struct walk walk = {unwinder, space, input->tid, *registers,
+    struct walk walk = {unwinder,
+                        space,
+                        {.pages = &unwinder->pages, .registers = *registers},
                         .after_call = registers->call_number >= 0};
     const struct frame *frames[MAX_STACK_DEPTH];
     size_t depth = 0;

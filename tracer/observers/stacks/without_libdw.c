@@ -1,15 +1,20 @@
-/* Without libdw, frames are library+offset and only native code with an index is unwound. */
+/* Without libdw, frames are library+offset, and only what libunwind-ptrace can read has CFI. */
 #include "tracer/observers/stacks/debug_file.h"
 #include "tracer/observers/stacks/elf_symbols.h"
-#include "tracer/observers/stacks/file_table.h"
+#include "tracer/observers/stacks/step.h"
 
-bool file_table_find(UNUSED struct module *module, UNUSED const struct architecture *architecture,
-                     UNUSED uint64_t address, UNUSED struct table_entry *entry)
+bool libdw_find(UNUSED const struct callee *callee, UNUSED struct cfi_entry *entry)
 {
     return false;
 }
 
-void file_table_free(UNUSED struct file_table *table)
+bool libdw_step(UNUSED const struct callee *callee, UNUSED struct cfi_entry *entry,
+                UNUSED struct registers *caller)
+{
+    return false;
+}
+
+void libdw_table_free(UNUSED struct libdw_table *table)
 {
 }
 

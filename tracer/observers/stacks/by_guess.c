@@ -1,6 +1,10 @@
-#include "tracer/observers/stacks/epilogue.h"
+/* Steps through code that has no unwind tables, such as musl, Go and stubs in assembly. x86 code is
+ * followed to a return, to see what it does to the stack. Other code needs a frame pointer. */
+#include "tracer/observers/stacks/step.h"
 
-#include "base/memory.h"
+enum { MAX_FRAME_SIZE = 1 << 20 };
+
+#define UNKNOWN ((struct frame_value){.slot = SLOT_COUNT})
 
 #ifdef HAVE_ZYDIS
 
@@ -8,16 +12,16 @@
 
 enum { MAX_INSTRUCTIONS = 8000, MAX_BRANCHES = 128, MAX_SAVES = 8 };
 
-/* One way through the function. Formulas are in terms of the registers at its start. */
+/* One way through the function. Values are in terms of the registers at its start. */
 struct path {
     uint64_t ip;
-    struct formula values[SLOT_COUNT];
+    struct frame_value values[SLOT_COUNT];
     struct {
-        struct formula place, value;
+        struct frame_value address, value;
     } saves[MAX_SAVES];
     size_t save_count;
     bool called;
-    struct formula sp_at_call; /* the highest */
+    struct frame_value sp_at_call; /* the highest SP at any call so far */
 };
 
 struct search {
@@ -45,63 +49,73 @@ static enum slot slot_of(ZydisRegister name)
     }
 }
 
-static struct formula value_of(const struct path *path, ZydisRegister name)
+static struct frame_value plus(struct frame_value value, int64_t offset)
+{
+    return value.loaded || __builtin_add_overflow(value.offset, offset, &value.offset) ? UNKNOWN
+                                                                                       : value;
+}
+
+static struct frame_value value_of(const struct path *path, ZydisRegister name)
 {
     enum slot slot = slot_of(name);
-    return slot == SLOT_COUNT ? formula_of_slot(slot) : path->values[slot];
+    return slot == SLOT_COUNT ? UNKNOWN : path->values[slot];
 }
 
-static struct formula address_of(const struct path *path, const ZydisDecodedOperand *operand)
+static struct frame_value address_of(const struct path *path, const ZydisDecodedOperand *operand)
 {
     if (operand->mem.index != ZYDIS_REGISTER_NONE)
-        return formula_of_slot(SLOT_COUNT);
-    return formula_plus(value_of(path, operand->mem.base), operand->mem.disp.value);
+        return UNKNOWN;
+    return plus(value_of(path, operand->mem.base), operand->mem.disp.value);
 }
 
-static struct formula load(const struct path *path, struct formula place)
+static struct frame_value load(const struct path *path, struct frame_value address)
 {
+    if (address.slot == SLOT_COUNT || address.loaded)
+        return UNKNOWN;
     for (size_t left = path->save_count; left > 0; left--) {
-        if (formula_equals(&path->saves[left - 1].place, &place))
+        struct frame_value saved_at = path->saves[left - 1].address;
+        if (saved_at.slot == address.slot && saved_at.offset == address.offset && !saved_at.loaded)
             return path->saves[left - 1].value;
     }
-    return formula_load(place);
+    address.loaded = true;
+    return address;
 }
 
-static void save(struct path *path, struct formula place, const ZydisDecodedOperand *source)
+static void save(struct path *path, struct frame_value address, const ZydisDecodedOperand *source)
 {
     if (source->type == ZYDIS_OPERAND_TYPE_REGISTER && slot_of(source->reg.value) == SLOT_FP &&
         path->save_count < MAX_SAVES) {
-        path->saves[path->save_count].place = place;
+        path->saves[path->save_count].address = address;
         path->saves[path->save_count++].value = path->values[SLOT_FP];
     }
 }
 
-static struct formula pop(const struct search *search, struct path *path)
+static struct frame_value pop(const struct search *search, struct path *path)
 {
-    struct formula value = load(path, path->values[SLOT_SP]);
-    path->values[SLOT_SP] = formula_plus(path->values[SLOT_SP], search->word_size);
+    struct frame_value value = load(path, path->values[SLOT_SP]);
+    path->values[SLOT_SP] = plus(path->values[SLOT_SP], search->word_size);
     return value;
 }
 
 /* What the instruction leaves in its first operand, which is the register in SLOT. */
-static struct formula result_of(const struct search *search, const struct path *path,
-                                enum slot slot)
+static struct frame_value result_of(const struct search *search, const struct path *path,
+                                    enum slot slot)
 {
     const ZydisDecodedOperand *source = &search->operands[1];
     ZydisMnemonic mnemonic = search->instruction.mnemonic;
     if (search->instruction.operand_width != search->word_size * 8)
-        return formula_of_slot(SLOT_COUNT);
+        return UNKNOWN;
     if (mnemonic == ZYDIS_MNEMONIC_ADD && source->type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
-        return formula_plus(path->values[slot], source->imm.value.s);
+        return plus(path->values[slot], source->imm.value.s);
     if (mnemonic == ZYDIS_MNEMONIC_SUB && source->type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
-        return formula_plus(path->values[slot], -source->imm.value.s);
+        return plus(path->values[slot], -source->imm.value.s);
     if (mnemonic == ZYDIS_MNEMONIC_LEA)
         return address_of(path, source);
     if (mnemonic == ZYDIS_MNEMONIC_MOV && source->type == ZYDIS_OPERAND_TYPE_REGISTER)
         return value_of(path, source->reg.value);
     if (mnemonic == ZYDIS_MNEMONIC_MOV && source->type == ZYDIS_OPERAND_TYPE_MEMORY)
         return load(path, address_of(path, source));
-    return formula_of_slot(SLOT_COUNT);
+    return UNKNOWN;
 }
 
 static void apply_writes(struct search *search, struct path *path)
@@ -116,7 +130,7 @@ static void apply_writes(struct search *search, struct path *path)
                              : SLOT_COUNT;
         if (slot == SLOT_COUNT || !(operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
             continue;
-        path->values[slot] = i == 0 ? result_of(search, path, slot) : formula_of_slot(SLOT_COUNT);
+        path->values[slot] = i == 0 ? result_of(search, path, slot) : UNKNOWN;
         search->uses_fp_for_data |= slot == SLOT_FP && path->values[slot].slot == SLOT_COUNT;
     }
 }
@@ -138,30 +152,31 @@ static void queue_branch(struct search *search, const struct path *path)
 
 static bool is_above_calls(const struct path *path)
 {
-    const struct formula *sp = &path->values[SLOT_SP];
+    const struct frame_value *sp = &path->values[SLOT_SP];
     return !path->called || sp->slot != path->sp_at_call.slot ||
-           sp->offsets[0] > path->sp_at_call.offsets[0];
+           sp->offset > path->sp_at_call.offset;
 }
 
-/* After a call that never returns comes the next function, whose return leaves the stack as it was
- * at that call. A function that makes calls has a frame of its own to give up first. */
-static enum progress judge_return(const struct path *path)
+/* A path runs on past a noreturn call into the next function. That function's return is known by
+ * its SP, which is no higher than at the call: a function that calls must pop its own frame first.
+ */
+static enum progress check_return(const struct path *path)
 {
-    const struct formula *sp = &path->values[SLOT_SP];
-    return sp->slot != SLOT_COUNT && sp->loads == 0 && is_above_calls(path) ? RETURNS : DEAD_END;
+    const struct frame_value *sp = &path->values[SLOT_SP];
+    return sp->slot != SLOT_COUNT && !sp->loaded && is_above_calls(path) ? RETURNS : DEAD_END;
 }
 
 static enum progress execute(struct search *search, struct path *path)
 {
     const ZydisDecodedOperand *first = &search->operands[0];
-    struct formula *values = path->values;
+    struct frame_value *values = path->values;
     switch (search->instruction.mnemonic) {
     case ZYDIS_MNEMONIC_RET:
-        return judge_return(path);
+        return check_return(path);
     case ZYDIS_MNEMONIC_JMP:
         /* Through a fixed pointer, it is a tail call to another library. */
         if (first->type == ZYDIS_OPERAND_TYPE_MEMORY && first->mem.base == ZYDIS_REGISTER_RIP)
-            return judge_return(path);
+            return check_return(path);
         queue_branch(search, path);
         return DEAD_END;
     case ZYDIS_MNEMONIC_HLT:
@@ -174,11 +189,11 @@ static enum progress execute(struct search *search, struct path *path)
         path->called = true;
         break;
     case ZYDIS_MNEMONIC_PUSH:
-        values[SLOT_SP] = formula_plus(values[SLOT_SP], -search->word_size);
+        values[SLOT_SP] = plus(values[SLOT_SP], -search->word_size);
         save(path, values[SLOT_SP], first);
         break;
     case ZYDIS_MNEMONIC_POP: {
-        struct formula value = pop(search, path);
+        struct frame_value value = pop(search, path);
         if (first->type == ZYDIS_OPERAND_TYPE_REGISTER && slot_of(first->reg.value) != SLOT_COUNT)
             values[slot_of(first->reg.value)] = value;
         break;
@@ -221,38 +236,58 @@ static bool find_return(struct search *search, struct path *path)
     return false;
 }
 
-bool epilogue_find(struct pages *pages, const struct architecture *architecture, uint64_t ip,
-                   bool in_callee, struct rule *rule)
+static bool follow_to_return(const struct callee *callee, bool is_return_address,
+                             struct frame_guess *guess)
 {
-    struct search search = {.pages = pages, .word_size = (int)architecture->word_size};
+    const struct architecture *architecture = callee->registers.architecture;
+    struct search search = {.pages = callee->pages, .word_size = (int)architecture->word_size};
     if (architecture->abi == ABI_I386)
         ZydisDecoderInit(&search.decoder, ZYDIS_MACHINE_MODE_LONG_COMPAT_32, ZYDIS_STACK_WIDTH_32);
     else
         ZydisDecoderInit(&search.decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-    struct path path = {.ip = ip, .called = in_callee, .sp_at_call = formula_of_slot(SLOT_SP)};
-    path.values[SLOT_SP] = formula_of_slot(SLOT_SP);
-    path.values[SLOT_FP] = formula_of_slot(SLOT_FP);
-
+    struct path path = {.ip = callee->registers.values[SLOT_IP],
+                        .values = {[SLOT_SP] = {SLOT_SP}, [SLOT_FP] = {SLOT_FP}},
+                        .called = is_return_address,
+                        .sp_at_call = {SLOT_SP}};
     bool found = find_return(&search, &path);
     free(search.pending.items);
     free(search.targets.items);
 
-    *rule = rule_of_outermost_frame();
-    if (found) {
-        rule->caller[SLOT_IP] = pop(&search, &path);
-        rule->caller[SLOT_SP] = path.values[SLOT_SP];
-        rule->caller[SLOT_FP] = path.values[SLOT_FP];
-    }
-    /* With no way out and no frame pointer, ending the stack is better than any guess. */
+    *guess = (struct frame_guess){found ? plus(path.values[SLOT_SP], search.word_size) : UNKNOWN,
+                                  path.values[SLOT_FP]};
+    /* With no return and no frame pointer, ending the stack is better than any guess. */
     return found || search.uses_fp_for_data;
 }
 
-#else
+#endif
 
-bool epilogue_find(UNUSED struct pages *pages, UNUSED const struct architecture *architecture,
-                   UNUSED uint64_t ip, UNUSED bool in_callee, UNUSED struct rule *rule)
+struct frame_guess guess_find(const struct callee *callee, UNUSED bool is_return_address)
 {
-    return false;
+#ifdef HAVE_ZYDIS
+    /* JIT code is not followed, as it may change while the guess is cached. */
+    struct frame_guess guess;
+    if (callee->code->module->kind == MODULE_ELF &&
+        follow_to_return(callee, is_return_address, &guess))
+        return guess;
+#endif
+    int word_size = (int)callee->registers.architecture->word_size;
+    return (struct frame_guess){.sp = {SLOT_FP, .offset = 2 * word_size},
+                                .fp = {SLOT_FP, .loaded = true}};
 }
 
-#endif
+bool guess_step(const struct callee *callee, const struct frame_guess *guess,
+                struct registers *caller)
+{
+    const uint64_t *values = callee->registers.values;
+    if (guess->sp.slot == SLOT_COUNT)
+        return false;
+    uint64_t sp = caller->values[SLOT_SP] = values[guess->sp.slot] + guess->sp.offset;
+    uint64_t fp = guess->fp.slot == SLOT_COUNT ? 0 : values[guess->fp.slot] + guess->fp.offset;
+    if (guess->fp.loaded)
+        read_stack_word(callee, fp, &caller->values[SLOT_FP]);
+    else
+        caller->values[SLOT_FP] = fp;
+    /* Tables may lead to another stack, but a guess has to go a little way up this one. */
+    return sp > values[SLOT_SP] && sp - values[SLOT_SP] <= MAX_FRAME_SIZE &&
+           read_stack_word(callee, sp - caller->architecture->word_size, &caller->values[SLOT_IP]);
+}
