@@ -4,36 +4,37 @@
 
 #include <stdio.h>
 
-static const char *name_at(const region_list *regions, uint64_t address)
+static const char *name_at(const range_map *regions, uint64_t address)
 {
-    const struct region *region = regions_find(regions, address);
-    return region ? region->name : "";
+    const struct mapping *region = range_map_find(regions, address);
+    return region ? region->path : "";
 }
 
 static void the_latest_mapping_of_each_address_wins(void **state UNUSED)
 {
     enum { ADDRESSES = 200, MAPPINGS = 1000 };
     char expected[ADDRESSES][16] = {""};
-    region_list regions = {0};
+    range_map regions = {0};
     unsigned seed = 1;
     for (int i = 0; i < MAPPINGS; i++) {
         uint64_t start = rand_r(&seed) % ADDRESSES, end = start + 1 + rand_r(&seed) % 20;
         end = MIN(end, ADDRESSES);
         for (uint64_t address = start; address < end; address++)
             snprintf(expected[address], sizeof expected[0], "/%d", i);
-        regions_add(&regions, (struct region){.start = start, .end = end}, expected[start]);
+        regions_add(&regions, (struct mapping){start, end, .path = expected[start]}, 0);
         for (uint64_t address = 0; address < ADDRESSES; address++)
             assert_string_equal(name_at(&regions, address), expected[address]);
     }
-    regions_free(&regions);
+    range_map_clear(&regions);
 }
 
 static void maps_replace_only_what_is_older(void **state UNUSED)
 {
-    region_list regions = {0};
-    regions_add(&regions, (struct region){0x1000, 0x2000, 1, 10, NULL}, "/unmapped");
-    regions_add(&regions, (struct region){0x2000, 0x3000, 2, 10, NULL}, "/as-perf-spells-it");
-    regions_add(&regions, (struct region){0x3000, 0x4000, 3, 30, NULL}, "/newer");
+    range_map regions = {0};
+    regions_add(&regions, (struct mapping){0x1000, 0x2000, .inode = 1, .path = "/unmapped"}, 10);
+    regions_add(&regions,
+                (struct mapping){0x2000, 0x3000, .inode = 2, .path = "/as-perf-spells-it"}, 10);
+    regions_add(&regions, (struct mapping){0x3000, 0x4000, .inode = 3, .path = "/newer"}, 30);
     struct maps maps = maps_parse(copy_text("2000-3000 r--p 0 fe:00 2 /jail/as-proc-spells-it\n"
                                             "3000-5000 rw-p 0 00:00 0 \n"));
     regions_replace(&regions, &maps, 20);
@@ -42,7 +43,7 @@ static void maps_replace_only_what_is_older(void **state UNUSED)
     assert_string_equal(name_at(&regions, 0x3000), "/newer");
     assert_string_equal(name_at(&regions, 0x4000), "[anonymous]");
     maps_free(&maps);
-    regions_free(&regions);
+    range_map_clear(&regions);
 }
 
 static void each_backing_has_one_name(void **state UNUSED)

@@ -6,6 +6,7 @@ liblattrace_a_SOURCES += \
 	%D%/memory.c %D%/memory.h \
 	%D%/perf_ring.c %D%/perf_ring.h \
 	%D%/proc.c %D%/proc.h \
+	%D%/range_map.c %D%/range_map.h \
 	%D%/refusal.c %D%/refusal.h
 
 UNIT_TESTS += tests/unit/refusal

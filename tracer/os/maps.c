@@ -8,6 +8,13 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+char *path_without_deleted(const char *path)
+{
+    size_t length = strlen(path), suffix = strlen(DELETED_SUFFIX);
+    bool deleted = length > suffix && strcmp(path + length - suffix, DELETED_SUFFIX) == 0;
+    return allocated(strndup(path, deleted ? length - suffix : length));
+}
+
 /* Reads a number and the separator after it. */
 static uint64_t take_number(char **text, int base)
 {
@@ -74,12 +81,18 @@ const struct mapping *maps_find(const struct maps *maps, uint64_t address)
 }
 
 /* Devices are not compared: overlayfs and btrfs show another one in maps than in stat. */
-static int open_if_inode(const char *path, ino_t inode)
+int open_regular_file(int directory, const char *path, ino_t inode)
 {
     struct stat file;
-    if (stat(path, &file) != 0 || !S_ISREG(file.st_mode) || (inode && file.st_ino != inode))
+    if (fstatat(directory, path, &file, 0) != 0 || !S_ISREG(file.st_mode) ||
+        (inode && file.st_ino != inode))
         return -1;
-    return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    return openat(directory, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+}
+
+int reopen_file(int held, const char *path)
+{
+    return held >= 0 ? fcntl(held, F_DUPFD_CLOEXEC, 0) : open_regular_file(AT_FDCWD, path, 0);
 }
 
 int mapping_open(pid_t tid, const struct mapping *mapping)
@@ -91,8 +104,8 @@ int mapping_open(pid_t tid, const struct mapping *mapping)
     AUTO_FREE char *in_its_root = format_text("/proc/%d/root%s", tid, mapping->path);
     AUTO_FREE char *executable = format_text("/proc/%d/exe", tid);
     const char *paths[] = {in_its_root, mapping->path, executable};
-    int descriptor = open_if_inode(privileged, 0);
+    int descriptor = open_regular_file(AT_FDCWD, privileged, 0);
     for (size_t i = 0; descriptor < 0 && i < COUNT_OF(paths); i++)
-        descriptor = open_if_inode(paths[i], mapping->inode);
+        descriptor = open_regular_file(AT_FDCWD, paths[i], mapping->inode);
     return descriptor;
 }

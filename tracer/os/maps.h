@@ -7,12 +7,18 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+/* The kernel adds this to the path of an unlinked file, in maps and in the links of /proc. */
+#define DELETED_SUFFIX " (deleted)"
+
+/* A copy of PATH without that suffix, for the caller to free. */
+char *path_without_deleted(const char *path);
+
 struct mapping {
     uint64_t start, end, offset;
     dev_t device;
     ino_t inode;
     bool readable, writable, executable, shared;
-    const char *path; /* "" if anonymous; may end in " (deleted)" */
+    const char *path; /* "" if anonymous; may end in DELETED_SUFFIX */
 };
 
 struct maps {
@@ -27,6 +33,12 @@ struct maps maps_read(pid_t tid);
 void maps_free(struct maps *maps);
 
 const struct mapping *maps_find(const struct maps *maps, uint64_t address);
+
+/* For a path that comes from a tracee, and so might be a FIFO or a device. -1 unless it is a
+ * regular file, and has that INODE if that is not 0. */
+int open_regular_file(int directory, const char *path, ino_t inode);
+/* A duplicate of HELD or, if that is -1, the regular file that is now at PATH. */
+int reopen_file(int held, const char *path);
 
 /* Opens the very file that is mapped, in whatever mount namespace and even if since deleted or
  * replaced, as far as privileges allow. Else -1. */

@@ -25,7 +25,7 @@ struct fault_sample {
     uint64_t address;
 };
 
-/* All but samples end with the time. */
+/* Every record other than a sample ends with its time, because of sample_id_all. */
 union record {
     struct perf_event_header header;
     struct fault_sample sample;
@@ -46,7 +46,7 @@ union record {
     } lost;
 };
 
-/* Starts have a buffer to themselves, so that a flood of them costs only durations. */
+/* Fault starts have their own ring. If minor faults overflow it, only durations are lost. */
 struct cpu_buffers {
     int cpu;
     struct perf_ring starts;
@@ -211,7 +211,7 @@ static void *keep_buffers_empty(void *argument)
     return NULL;
 }
 
-/* The buffer belongs to an idle event on lattrace, which outlives every watched thread. */
+/* The buffer belongs to a dummy event on lattrace, which outlives every watched thread. */
 static bool open_buffer(struct perf_ring *ring, int cpu, size_t pages)
 {
     struct perf_event_attr attributes = {

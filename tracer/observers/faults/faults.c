@@ -11,7 +11,7 @@
 #include <string.h>
 
 #define DELIVERY_PERIOD_NS (100 * NS_PER_MS)
-enum { MAPS_REST_FACTOR = 50 }; /* reading a process's maps takes at most 2% of the time */
+enum { MAPS_INTERVAL_FACTOR = 50 }; /* reading a process's maps takes at most 2% of the time */
 enum { STALE_REGIONS_ALLOWED = 4096 };
 
 struct fault {
@@ -26,13 +26,13 @@ struct fault {
 struct faulting_process {
     uint64_t pid;
     struct process *process;
-    region_list regions;
+    range_map regions;
     size_t live_region_count; /* when last read */
     ARRAY_OF(struct fault) undelivered;
     int64_t accounted; /* the kernel's count at the start, and all faults delivered since */
-    bool has_news;
+    bool has_new_events;
     bool partly_unwatched;
-    struct maps maps; /* empty but during a delivery */
+    struct maps maps; /* empty except during a delivery */
     int64_t maps_read_ns;
     int64_t maps_due_ns;
 };
@@ -41,7 +41,7 @@ struct faults {
     const struct trace_context *context;
     struct fault_feed *feed; /* NULL if refused, or while no process is traced */
     Hash_table *processes;
-    ARRAY_OF(struct faulting_process *) with_news;
+    ARRAY_OF(struct faulting_process *) with_new_events;
     bool explained_untimed;
 };
 
@@ -53,21 +53,21 @@ static struct faulting_process *state_of(const struct process *process)
 static void note_event(struct faulting_process *state, const struct memory_event *event)
 {
     if (event->kind == NEW_MAPPING) {
-        struct region region = {.start = event->address,
-                                .end = event->address + event->size,
-                                .inode = event->inode,
-                                .mapped_ns = event->time_ns};
-        regions_add(&state->regions, region, event->path);
+        struct mapping mapping = {.start = event->address,
+                                  .end = event->address + event->size,
+                                  .inode = event->inode,
+                                  .path = event->path};
+        regions_add(&state->regions, mapping, event->time_ns);
         return;
     }
-    const struct region *region = regions_find(&state->regions, event->address);
+    const struct mapping *region = range_map_find(&state->regions, event->address);
     ARRAY_PUSH(&state->undelivered,
                (struct fault){.tid = event->tid,
                               .address = event->address,
                               .end_ns = event->time_ns,
                               .duration_ns = event->duration_ns,
                               .inode = region ? region->inode : 0,
-                              .backing = region ? copy_text(region->name) : NULL});
+                              .backing = region ? copy_text(region->path) : NULL});
 }
 
 static void emit_lost(const struct faults *self, const struct process *process, uint64_t count)
@@ -85,9 +85,9 @@ static void take_events(struct faults *self)
         if (!state || event->kind == THREAD_EXIT)
             continue;
         note_event(state, event);
-        if (!state->has_news)
-            ARRAY_PUSH(&self->with_news, state);
-        state->has_news = true;
+        if (!state->has_new_events)
+            ARRAY_PUSH(&self->with_new_events, state);
+        state->has_new_events = true;
     }
     if (events.lost)
         emit_lost(self, NULL, events.lost);
@@ -100,17 +100,16 @@ static void read_maps(struct faulting_process *state)
     state->maps_read_ns = now_ns();
     state->maps = maps_read(thread ? thread->identity.tid : (pid_t)state->pid);
     int64_t now = now_ns();
-    state->maps_due_ns = now + MAPS_REST_FACTOR * (now - state->maps_read_ns);
+    state->maps_due_ns = now + MAPS_INTERVAL_FACTOR * (now - state->maps_read_ns);
 }
 
-static void adopt_maps(struct faulting_process *state)
+static void update_regions(struct faulting_process *state)
 {
     if (state->maps.mappings.count) {
         regions_replace(&state->regions, &state->maps, state->maps_read_ns);
         state->live_region_count = state->regions.count;
     }
     maps_free(&state->maps);
-    state->maps = (struct maps){0};
 }
 
 static bool wants_maps(const struct faulting_process *state)
@@ -119,16 +118,17 @@ static bool wants_maps(const struct faulting_process *state)
         if (!fault->backing && now_ns() - state->maps_read_ns > DELIVERY_PERIOD_NS)
             return true;
     }
-    bool overgrown = state->regions.count > 2 * state->live_region_count + STALE_REGIONS_ALLOWED;
-    return (state->undelivered.count || overgrown) && now_ns() >= state->maps_due_ns;
+    bool many_stale = state->regions.count > 2 * state->live_region_count + STALE_REGIONS_ALLOWED;
+    return (state->undelivered.count || many_stale) && now_ns() >= state->maps_due_ns;
 }
 
 /* The kernel writes no record of mremap or munmap, so the records may name nothing at an address,
- * or a former tenant. /proc knows better, unless the address was mapped again since the fault. */
+ * or what was mapped there before. /proc/PID/maps is right, unless the address was mapped again
+ * since the fault. */
 static void correct_from_maps(const struct faulting_process *state, struct fault *fault)
 {
     const struct mapping *mapping = maps_find(&state->maps, fault->address);
-    const struct region *region = regions_find(&state->regions, fault->address);
+    const struct mapped_region *region = range_map_find(&state->regions, fault->address);
     if (!mapping || (region && region->mapped_ns > fault->end_ns))
         return;
     bool mapped_since_read = region && region->mapped_ns >= state->maps_read_ns;
@@ -183,8 +183,8 @@ static void deliver_process(const struct faults *self, struct faulting_process *
         emit_lost(self, state->process, lost_starts);
     state->accounted += state->undelivered.count;
     state->undelivered.count = 0;
-    state->has_news = false;
-    adopt_maps(state);
+    state->has_new_events = false;
+    update_regions(state);
 }
 
 static void deliver(struct faults *self)
@@ -193,18 +193,18 @@ static void deliver(struct faults *self)
         return;
     take_events(self);
     bool read_any = false;
-    ARRAY_FOREACH (state, &self->with_news) {
+    ARRAY_FOREACH (state, &self->with_new_events) {
         if (wants_maps(*state)) {
             read_maps(*state);
             read_any = true;
         }
     }
-    /* What was mapped up to the moment of reading tells where the maps may be believed. */
+    /* Take the mmap records up to now, to learn which addresses changed after their faults. */
     if (read_any)
         take_events(self);
-    ARRAY_FOREACH (state, &self->with_news)
+    ARRAY_FOREACH (state, &self->with_new_events)
         deliver_process(self, *state);
-    self->with_news.count = 0;
+    self->with_new_events.count = 0;
 }
 
 static int64_t kernel_count(const struct faulting_process *state)
@@ -214,7 +214,7 @@ static int64_t kernel_count(const struct faulting_process *state)
 }
 
 /* Delivers what the kernel counted and perf did not show, so that the total is the kernel's. */
-static void settle(struct faults *self, struct faulting_process *state)
+static void deliver_and_reconcile(struct faults *self, struct faulting_process *state)
 {
     int64_t count = kernel_count(state);
     deliver(self);
@@ -265,7 +265,7 @@ static void process_started(void *observer, struct process *process, const struc
     process->observed[OBSERVER_FAULTS] = lookup_add(self->processes, state);
     if (self->feed) {
         read_maps(state);
-        adopt_maps(state);
+        update_regions(state);
     }
 }
 
@@ -294,9 +294,9 @@ static void process_ended(void *observer, struct process *process)
 {
     struct faults *self = observer;
     struct faulting_process *state = state_of(process);
-    settle(self, state);
+    deliver_and_reconcile(self, state);
     hash_remove(self->processes, state);
-    regions_free(&state->regions);
+    range_map_clear(&state->regions);
     free(state->undelivered.items);
     free(state);
     if (hash_get_n_entries(self->processes) == 0) {
@@ -317,7 +317,7 @@ static void flush(void *observer)
     struct faults *self = observer;
     for (struct faulting_process *state = hash_get_first(self->processes); state;
          state = hash_get_next(self->processes, state))
-        settle(self, state);
+        deliver_and_reconcile(self, state);
 }
 
 static void *open_faults(const struct trace_context *context, char **error UNUSED)
@@ -334,7 +334,7 @@ static void close_faults(void *observer)
 {
     struct faults *self = observer;
     hash_free(self->processes);
-    free(self->with_news.items);
+    free(self->with_new_events.items);
     free(self);
 }
 

@@ -9,16 +9,13 @@
 
 void address_space_forget_mappings(struct address_space *space)
 {
-    ARRAY_FOREACH (region, &space->regions)
-        free((char *)region->mapping.path);
-    space->regions.count = 0;
+    range_map_clear(&space->code);
     space->read_at = 0;
 }
 
 void address_space_clear(struct address_space *space)
 {
-    address_space_forget_mappings(space);
-    free(space->regions.items);
+    range_map_clear(&space->code);
     *space = (struct address_space){0};
 }
 
@@ -43,83 +40,67 @@ static uint64_t find_header(const struct maps *maps, const struct mapping *code)
     return 0;
 }
 
-static int compare_with_region(const void *key, const void *element)
-{
-    uint64_t address = *(const uint64_t *)key;
-    const struct mapping *mapping = &((const struct code_mapping *)element)->mapping;
-    return (address >= mapping->end) - (address < mapping->start);
-}
-
-static struct code_mapping *region_at(const struct address_space *space, uint64_t address)
-{
-    if (space->regions.count == 0)
-        return NULL;
-    return bsearch(&address, space->regions.items, space->regions.count,
-                   sizeof(struct code_mapping), compare_with_region);
-}
-
-static bool same_place_of_same_file(const struct mapping *left, const struct mapping *right)
+static bool is_same_mapping(const struct mapping *left, const struct mapping *right)
 {
     return left->start == right->start && left->offset == right->offset &&
            left->device == right->device && left->inode == right->inode;
 }
 
-static void read_regions(struct address_space *space, pid_t tid)
+static void read_mappings(struct address_space *space, pid_t tid)
 {
     struct maps maps = maps_read(tid);
-    struct address_space before = {.regions = space->regions};
-    memset(&space->regions, 0, sizeof space->regions);
+    range_map fresh = {0};
     ARRAY_FOREACH (mapping, &maps.mappings) {
         if (!mapping->executable)
             continue;
-        const struct code_mapping *known = region_at(&before, mapping->start);
-        struct code_mapping region = {0};
-        if (known && same_place_of_same_file(&known->mapping, mapping))
-            region = *known;
-        region.mapping = *mapping;
-        region.mapping.path = copy_text(mapping->path);
-        region.header = find_header(&maps, mapping);
-        ARRAY_PUSH(&space->regions, region);
+        const struct code_mapping *known = range_map_find(&space->code, mapping->start);
+        struct code_mapping code = {0};
+        if (known && is_same_mapping(&known->mapping, mapping))
+            code = *known;
+        code.mapping = *mapping;
+        code.header = find_header(&maps, mapping);
+        range_map_put(&fresh, &code.mapping, sizeof code);
     }
-    address_space_clear(&before);
+    range_map_clear(&space->code);
+    space->code = fresh;
     maps_free(&maps);
-    space->read_at = space->regions.count > 0 ? now_ns() : 0;
+    space->read_at = fresh.count > 0 ? now_ns() : 0;
     space->read_in_walk = true;
 }
 
 static bool resolve(struct address_space *space, struct modules *modules, pid_t tid,
-                    struct code_mapping *region)
+                    struct code_mapping *code)
 {
     struct image image;
-    /* What is mapped there now may not be the file that an earlier reading named. */
-    if (region->header && !space->read_in_walk)
+    /* An earlier reading of the maps may name a file that is no longer the one mapped here. */
+    if (code->header && !space->read_in_walk)
         return false;
-    if (region->header)
-        region->fingerprint = image_fingerprint(tid, region->header);
-    if (region->fingerprint && image_read(tid, region->header, &region->mapping, &image)) {
-        region->module = module_of_image(modules, &image, &region->mapping, region->fingerprint);
-        region->bias = image.bias;
-        region->starts_at_segment = image.starts_at_segment;
+    if (code->header)
+        code->fingerprint = image_fingerprint(tid, code->header);
+    if (code->fingerprint && image_read(tid, code->header, &code->mapping, &image)) {
+        code->module = module_of_image(modules, &image, &code->mapping, code->fingerprint);
+        code->bias = image.bias;
+        code->starts_at_segment = image.starts_at_segment;
     } else {
         if (!space->jit)
             space->jit = module_of_jit(modules, tid);
-        region->module = space->jit;
-        region->bias = 0;
+        code->module = space->jit;
+        code->bias = 0;
     }
-    return region->resolved = true;
+    return code->resolved = true;
 }
 
 static struct code_mapping *find_checked(struct address_space *space, struct modules *modules,
                                          pid_t tid, uint64_t address, bool *outdated)
 {
-    struct code_mapping *region = region_at(space, address);
-    if (!region || region->checked_in_walk == space->walk)
-        return region;
-    if (region->fingerprint && image_fingerprint(tid, region->header) != region->fingerprint)
-        region->resolved = false;
-    *outdated = !region->resolved && !resolve(space, modules, tid, region);
-    region->checked_in_walk = *outdated ? 0 : space->walk;
-    return *outdated ? NULL : region;
+    struct code_mapping *code = range_map_find(&space->code, address);
+    if (!code || code->checked_in_walk == space->walk)
+        return code;
+    if (code->fingerprint && image_fingerprint(tid, code->header) != code->fingerprint)
+        code->resolved = false;
+    *outdated = !code->resolved && !resolve(space, modules, tid, code);
+    code->checked_in_walk = *outdated ? 0 : space->walk;
+    return *outdated ? NULL : code;
 }
 
 static bool is_worth_reading_again(const struct address_space *space, uint64_t address, bool guess)
@@ -133,15 +114,14 @@ const struct code_mapping *address_space_find(struct address_space *space, struc
                                               pid_t tid, uint64_t address, bool guess)
 {
     bool outdated = space->read_at == 0;
-    struct code_mapping *region =
+    struct code_mapping *code =
         outdated ? NULL : find_checked(space, modules, tid, address, &outdated);
-    if (region || space->read_in_walk ||
-        !(outdated || is_worth_reading_again(space, address, guess)))
-        return region;
+    if (code || space->read_in_walk || !(outdated || is_worth_reading_again(space, address, guess)))
+        return code;
 
-    read_regions(space, tid);
-    region = find_checked(space, modules, tid, address, &outdated);
-    if (!region)
+    read_mappings(space, tid);
+    code = find_checked(space, modules, tid, address, &outdated);
+    if (!code)
         space->last_miss = address;
-    return region;
+    return code;
 }

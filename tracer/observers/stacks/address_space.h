@@ -1,13 +1,14 @@
 /* Which module a process has at an address. Mappings can change without a call that lattrace sees,
- * so each is checked against the tracee's memory before a walk relies on it. */
+ * so each is checked against the tracee's memory once in each walk of a stack. */
 #pragma once
 
 #include "tracer/observers/stacks/module.h"
+#include "tracer/os/range_map.h"
 
 struct code_mapping {
     struct mapping mapping;
-    uint64_t header; /* where its file's first bytes are mapped, or 0 */
-    bool resolved;
+    uint64_t header;       /* where its file's first bytes are mapped, or 0 */
+    bool resolved;         /* the next four are set */
     struct module *module; /* NULL if there are too many */
     uint64_t bias;
     bool starts_at_segment;
@@ -17,11 +18,11 @@ struct code_mapping {
 
 /* All zeros to begin with. */
 struct address_space {
-    ARRAY_OF(struct code_mapping) regions; /* the executable ones, by address */
+    range_map code; /* of struct code_mapping */
     struct module *jit;
-    int64_t read_at; /* 0: the regions are not to be trusted */
+    int64_t read_at; /* when /proc/PID/maps was read; 0 if it must be read again */
     uint64_t last_miss;
-    uint64_t walk;
+    uint64_t walk; /* counts walks */
     bool read_in_walk;
 };
 
@@ -32,7 +33,7 @@ void address_space_forget_mappings(struct address_space *space);
 
 void address_space_begin_walk(struct address_space *space);
 
-/* NULL if there is no code at ADDRESS. A miss makes it read the mappings again, less readily if
- * ADDRESS is only a GUESS. The region lasts until the next call. */
+/* NULL if there is no code at ADDRESS. A miss makes it read the mappings again, though not as often
+ * if ADDRESS is only a GUESS. The result lasts until the next call. */
 const struct code_mapping *address_space_find(struct address_space *space, struct modules *modules,
                                               pid_t tid, uint64_t address, bool guess);

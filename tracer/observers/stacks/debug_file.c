@@ -1,9 +1,10 @@
 #include "tracer/observers/stacks/debug_file.h"
 
 #include "tracer/observers/stacks/elf_file.h"
-#include "tracer/observers/stacks/files.h"
 
+#include <crc.h>
 #include <elfutils/libdwelf.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -52,7 +53,7 @@ static size_t list_candidates(const struct module *module, char **paths, uint32_
 
 static int open_candidate(const char *path, const struct build_id *id)
 {
-    int file = open_regular_file(AT_FDCWD, path);
+    int file = open_regular_file(AT_FDCWD, path, 0);
     if (file < 0 || id->size == 0 || has_build_id(file, id))
         return file;
     close(file);
@@ -77,23 +78,14 @@ struct debug_file debug_file_find(pid_t tid, const struct module *module)
     return debug;
 }
 
-/* The CRC-32 of .gnu_debuglink. libdw has one but does not export it. */
 static uint32_t checksum_of(int file)
 {
-    uint32_t table[256];
-    for (uint32_t byte = 0; byte < COUNT_OF(table); byte++) {
-        table[byte] = byte;
-        for (int bit = 0; bit < 8; bit++)
-            table[byte] = (table[byte] >> 1) ^ (table[byte] & 1 ? 0xedb88320 : 0);
-    }
-    uint32_t sum = UINT32_MAX;
-    unsigned char bytes[1 << 14];
+    uint32_t sum = 0;
+    char bytes[1 << 14];
     ssize_t size;
-    for (off_t offset = 0; (size = pread(file, bytes, sizeof bytes, offset)) > 0; offset += size) {
-        for (ssize_t i = 0; i < size; i++)
-            sum = table[(sum ^ bytes[i]) & 0xff] ^ (sum >> 8);
-    }
-    return ~sum;
+    for (off_t offset = 0; (size = pread(file, bytes, sizeof bytes, offset)) > 0; offset += size)
+        sum = crc32_update(sum, bytes, size);
+    return sum;
 }
 
 int debug_file_open(const struct module *module)

@@ -2,22 +2,22 @@
 
 #include "tracer/observers/stacks/debug_file.h"
 #include "tracer/observers/stacks/elf_file.h"
-#include "tracer/observers/stacks/go_symbols.h"
 
 #include <elfutils/libdwfl.h>
 #include <string.h>
 
-static int hand_over_elf(UNUSED Dwfl_Module *module, void **given, UNUSED const char *name,
-                         UNUSED Dwarf_Addr base, UNUSED char **path, Elf **elf)
+static int find_given_elf(UNUSED Dwfl_Module *module, void **userdata, UNUSED const char *name,
+                          UNUSED Dwarf_Addr base, UNUSED char **path, Elf **elf)
 {
-    *elf = *given;
+    *elf = *userdata;
     return -1;
 }
 
 /* libdw's standard search would ask a debuginfod server. */
-static int find_nothing(UNUSED Dwfl_Module *module, UNUSED void **given, UNUSED const char *name,
-                        UNUSED Dwarf_Addr base, UNUSED const char *file, UNUSED const char *link,
-                        UNUSED GElf_Word checksum, UNUSED char **path)
+static int find_no_debuginfo(UNUSED Dwfl_Module *module, UNUSED void **userdata,
+                             UNUSED const char *name, UNUSED Dwarf_Addr base,
+                             UNUSED const char *file, UNUSED const char *link,
+                             UNUSED GElf_Word checksum, UNUSED char **path)
 {
     return -1;
 }
@@ -42,16 +42,16 @@ static void add_functions(struct symbols *symbols, Dwfl_Module *source, uint64_t
  * the real address because a copy from memory has relocated pointers in its dynamic segment. */
 static void add_from_elf(struct symbols *symbols, const struct module *module, Elf *elf)
 {
-    static const Dwfl_Callbacks callbacks = {.find_elf = hand_over_elf,
-                                             .find_debuginfo = find_nothing};
+    static const Dwfl_Callbacks callbacks = {.find_elf = find_given_elf,
+                                             .find_debuginfo = find_no_debuginfo};
     if (!elf)
         return;
     Dwfl *session = allocated(dwfl_begin(&callbacks));
     Dwfl_Module *source =
         allocated(dwfl_report_module(session, "", module->first_bias + module->start, UINT64_MAX));
-    void **given;
-    dwfl_module_info(source, &given, NULL, NULL, NULL, NULL, NULL, NULL);
-    *given = elf;
+    void **userdata;
+    dwfl_module_info(source, &userdata, NULL, NULL, NULL, NULL, NULL, NULL);
+    *userdata = elf;
     dwfl_report_end(session, NULL, NULL);
     add_functions(symbols, source, module->first_bias);
     dwfl_end(session);

@@ -1,6 +1,5 @@
-#include "tracer/observers/stacks/go_symbols.h"
-
 #include "tracer/observers/stacks/elf_file.h"
+#include "tracer/observers/stacks/elf_symbols.h"
 
 #include <gelf.h>
 #include <string.h>

@@ -1,8 +1,7 @@
 liblattrace_a_SOURCES += \
 	%D%/address_space.c %D%/address_space.h \
 	%D%/by_guess.c %D%/by_libunwind.c %D%/step.h \
-	%D%/debug_file.h %D%/elf_file.h %D%/elf_symbols.h %D%/files.h %D%/go_symbols.h \
-	%D%/demangle.c %D%/demangle.h \
+	%D%/debug_file.h %D%/elf_file.h %D%/elf_symbols.h \
 	%D%/image.c %D%/image.h \
 	%D%/module.c %D%/module.h \
 	%D%/pages.c %D%/pages.h \

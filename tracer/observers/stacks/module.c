@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/lookup.h"
 #include "tracer/observers/stacks/debug_file.h"
-#include "tracer/observers/stacks/files.h"
 #include "tracer/observers/stacks/symbols.h"
 
 #include <string.h>
@@ -60,14 +59,15 @@ static size_t module_count(const struct modules *modules)
     return hash_get_n_entries(modules->by_key);
 }
 
+/* Takes over PATH. */
 static struct module *add_module(struct modules *modules, uint64_t key, enum module_kind kind,
-                                 const char *path)
+                                 char *path)
 {
     struct module *module = NEW(struct module);
     module->key = key;
     module->number = module_count(modules);
     module->kind = kind;
-    module->path = copy_text(path);
+    module->path = path;
     module->file = module->debug.descriptor = -1;
     module->perf_map.file = module->perf_map.directory = -1;
     return lookup_add(modules->by_key, module);
@@ -85,17 +85,10 @@ static void hold_or_close(struct modules *modules, int *descriptor)
     }
 }
 
-static void remove_suffix(char *text, const char *suffix)
-{
-    size_t length = strlen(text);
-    if (length > strlen(suffix) && strcmp(text + length - strlen(suffix), suffix) == 0)
-        text[length - strlen(suffix)] = '\0';
-}
-
 static int open_mapped_file(const struct image *image, const struct mapping *code,
                             struct stat *status)
 {
-    int file = code->inode ? mapping_open(image->tid, code) : -1;
+    int file = mapping_open(image->tid, code);
     if (file >= 0)
         fstat(file, status);
     return file;
@@ -110,11 +103,12 @@ static uint64_t key_of_image(const struct image *image, const struct mapping *co
         close_if_open(open_mapped_file(image, code, &status));
     uint64_t parts[] = {fingerprint, code->device, code->inode, timespec_to_ns(status.st_mtim)};
     uint64_t key = hash_bytes(id->bytes, id->size, hash_bytes(parts, sizeof parts, 0));
-    return hash_bytes(code->path, strcspn(code->path, " "), key);
+    AUTO_FREE char *path = path_without_deleted(code->path);
+    return hash_bytes(path, strlen(path), key);
 }
 
-static void gather_sources(struct modules *modules, struct module *module,
-                           const struct image *image, const struct mapping *code)
+static void open_files(struct modules *modules, struct module *module, const struct image *image,
+                       const struct mapping *code)
 {
     module->file = open_mapped_file(image, code, &module->file_status);
     module->debug = debug_file_find(image->tid, module);
@@ -135,8 +129,7 @@ struct module *module_of_image(struct modules *modules, const struct image *imag
     if (module || module_count(modules) >= MAX_MODULES)
         return module;
 
-    module = add_module(modules, key, MODULE_ELF, code->path);
-    remove_suffix(module->path, " (deleted)");
+    module = add_module(modules, key, MODULE_ELF, path_without_deleted(code->path));
     module->is_64_bit = image->is_64_bit;
     module->eh_frame_hdr = image_eh_frame_hdr(image);
     module->start = image->start;
@@ -144,7 +137,7 @@ struct module *module_of_image(struct modules *modules, const struct image *imag
     module->size_by_headers = image->file_size;
     module->first_bias = image->bias;
     module->build_id = id;
-    gather_sources(modules, module, image, code);
+    open_files(modules, module, image, code);
     return module;
 }
 
@@ -152,7 +145,8 @@ struct module *module_of_jit(struct modules *modules, pid_t tid)
 {
     if (module_count(modules) >= MAX_MODULES)
         return NULL;
-    struct module *module = add_module(modules, module_count(modules), MODULE_JIT, "[jit]");
+    struct module *module =
+        add_module(modules, module_count(modules), MODULE_JIT, copy_text("[jit]"));
     module->perf_map = perf_map_locate(tid);
     hold_or_close(modules, &module->perf_map.file);
     hold_or_close(modules, &module->perf_map.directory);
@@ -163,7 +157,7 @@ struct module *module_of_label(struct modules *modules, const char *label)
 {
     uint64_t key = hash_bytes(label, strlen(label), 0);
     struct module *module = lookup_id(modules->by_key, key);
-    return module ? module : add_module(modules, key, MODULE_LABEL, label);
+    return module ? module : add_module(modules, key, MODULE_LABEL, copy_text(label));
 }
 
 static bool is_same_file(const struct module *module, const struct stat *now)

@@ -1,5 +1,6 @@
-/* Bodies of code, each known once however many processes map it. A module holds on to whatever
- * will name its functions, as the process and even its files may be gone by the report. */
+/* A module is an ELF file, or one process's JIT code. There is one however many processes map it.
+ * It keeps open the files that its symbols are in, as the process and even its files may be gone by
+ * the report. */
 #pragma once
 
 #include "tracer/observers/stacks/image.h"
@@ -35,8 +36,8 @@ struct module {
     struct debug_file debug;
     struct perf_map_source perf_map;
 
-    struct libdw_table *libdw_table; /* the engine thread's own */
-    struct symbols *symbols;         /* guarded by the lock on naming */
+    struct libdw_table *libdw_table; /* only for the thread that unwinds */
+    struct symbols *symbols;         /* guarded by the store's naming lock */
 };
 
 struct modules;

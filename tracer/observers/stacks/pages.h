@@ -8,7 +8,8 @@
 
 enum { CACHED_PAGE_SIZE = 4096, CACHED_PAGE_COUNT = 32 };
 
-/* Of a thread that has run on since. */
+/* The top of a stack from a perf sample. The thread has run since, so its real stack is of no use.
+ */
 struct stack_copy {
     uint64_t start;
     const unsigned char *bytes; /* NULL if there is none */
@@ -18,7 +19,7 @@ struct stack_copy {
 struct pages {
     pid_t tid;
     struct stack_copy stack;
-    bool left_stack_copy;
+    bool left_stack_copy;                /* a read of the stack fell outside the copy */
     uint64_t failures;                   /* counts reads that failed */
     uint64_t numbers[CACHED_PAGE_COUNT]; /* 0 for none, as nothing is mapped there */
     unsigned char bytes[CACHED_PAGE_COUNT][CACHED_PAGE_SIZE];

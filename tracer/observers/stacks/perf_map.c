@@ -1,14 +1,15 @@
 #include "tracer/observers/stacks/perf_map.h"
 
 #include "base/clock.h"
-#include "tracer/observers/stacks/files.h"
+#include "tracer/os/maps.h"
 #include "tracer/os/proc.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { CLOCK_TOLERANCE_S = 2, MAX_LINE = 4096, REST_NS_PER_BYTE = 20 };
+enum { CLOCK_TOLERANCE_S = 2, MAX_LINE = 4096, RELOAD_DELAY_NS_PER_BYTE = 20 };
 
 static pid_t innermost_pid(pid_t tid, pid_t pid)
 {
@@ -46,7 +47,7 @@ static int open_map(const struct perf_map_source *source, struct stat *status)
     AUTO_FREE char *path =
         format_text("%sperf-%d.map", source->directory < 0 ? "/tmp/" : "", source->pid);
     int file = source->file >= 0 ? reopen_file(source->file, path)
-                                 : open_regular_file(source->directory, path);
+                                 : open_regular_file(source->directory, path, 0);
     if (file >= 0 && fstat(file, status) == 0 &&
         (status->st_uid == source->owner || status->st_uid == 0) &&
         status->st_mtime >= source->process_start - CLOCK_TOLERANCE_S)
@@ -81,7 +82,8 @@ static void add_line(struct symbols *symbols, const char *line, uint32_t positio
         symbols_add(symbols, start, size, name, strcspn(name, "\r\n"), position);
 }
 
-/* A symbol's tag is its place in the file. A line with no end is still being written. */
+/* A symbol's tag is its offset in the file. A last line without a newline is still being written.
+ */
 static struct symbols *load(int file, off_t size)
 {
     struct symbols *symbols = symbols_new();
@@ -112,7 +114,8 @@ static bool is_outdated(const struct symbols *symbols, off_t size)
 {
     int64_t growth = llabs(size - symbols->source_size);
     return growth > symbols->source_size / 8 ||
-           (growth > 0 && now_ns() - symbols->loaded_at > REST_NS_PER_BYTE * symbols->source_size);
+           (growth > 0 &&
+            now_ns() - symbols->loaded_at > RELOAD_DELAY_NS_PER_BYTE * symbols->source_size);
 }
 
 static const char *look_up(const struct symbols *symbols, uint64_t address, off_t first_size)

@@ -9,13 +9,13 @@
 
 union register_set {
     struct user_regs_struct native;
-    uint32_t narrow[18];
+    uint32_t compat[18];
 };
 
 #ifdef __x86_64__
 
 static const struct architecture native = {ABI_X86_64, 8, {16, 7, 6, 3, 5}, UINT64_MAX};
-static const struct architecture narrow = {ABI_I386, 4, {8, 4, 5, 3, 1}, UINT32_MAX};
+static const struct architecture compat = {ABI_I386, 4, {8, 4, 5, 3, 1}, UINT32_MAX};
 
 static struct registers from_native(pid_t tid, const struct user_regs_struct *set)
 {
@@ -24,11 +24,11 @@ static struct registers from_native(pid_t tid, const struct user_regs_struct *se
         &native, {set->rip, set->rsp, set->rbp, set->rbx, set->rdi}, (long)set->orig_rax};
 }
 
-static struct registers from_narrow(const uint32_t *set)
+static struct registers from_compat(const uint32_t *set)
 {
     enum { EBX = 0, ECX = 1, EBP = 5, ORIG_EAX = 11, EIP = 12, ESP = 15 };
     return (struct registers){
-        &narrow, {set[EIP], set[ESP], set[EBP], set[EBX], set[ECX]}, (int32_t)set[ORIG_EAX]};
+        &compat, {set[EIP], set[ESP], set[EBP], set[EBX], set[ECX]}, (int32_t)set[ORIG_EAX]};
 }
 
 bool follows_call(struct pages *pages, uint64_t address)
@@ -69,11 +69,12 @@ bool follows_system_call(pid_t tid, uint64_t address, long *number)
 /* Pointer authentication signs return addresses in their top bits. */
 static const struct architecture native = {
     ABI_AARCH64, 8, {32, 31, 29, 30, 19}, (UINT64_C(1) << 48) - 1};
-static const struct architecture narrow = {ABI_ARM, 4, {15, 13, 11, 14, 7}, UINT32_MAX - 1};
+static const struct architecture compat = {ABI_ARM, 4, {15, 13, 11, 14, 7}, UINT32_MAX - 1};
 
 static struct registers from_native(pid_t tid, const struct user_regs_struct *set)
 {
-    /* By an interrupt's stop the kernel has forgotten the call, and may have stepped back to it. */
+    /* At a PTRACE_INTERRUPT stop the kernel has cleared the call's number, and may have moved the
+     * PC back to the svc to restart it. */
     uint32_t code[2] = {0};
     read_memory(tid, set->pc - sizeof code[0], code, sizeof code);
     return (struct registers){&native,
@@ -81,10 +82,10 @@ static struct registers from_native(pid_t tid, const struct user_regs_struct *se
                               code[0] == SVC || code[1] == SVC ? (long)set->regs[8] : -1};
 }
 
-static struct registers from_narrow(const uint32_t *set)
+static struct registers from_compat(const uint32_t *set)
 {
     enum { SP = 13, LR = 14, PC = 15 };
-    return (struct registers){&narrow, {set[PC], set[SP], 0, set[LR], 0}, -1};
+    return (struct registers){&compat, {set[PC], set[SP], 0, set[LR], 0}, -1};
 }
 
 bool follows_call(struct pages *pages, uint64_t address)
@@ -109,7 +110,7 @@ bool follows_system_call(pid_t tid, uint64_t address, long *number)
 
 const struct architecture *architecture_of(enum abi abi)
 {
-    return abi == narrow.abi ? &narrow : &native;
+    return abi == compat.abi ? &compat : &native;
 }
 
 bool registers_read(pid_t tid, struct registers *registers)
@@ -119,7 +120,7 @@ bool registers_read(pid_t tid, struct registers *registers)
     if (ptrace(PTRACE_GETREGSET, tid, NT_PRSTATUS, &buffer) != 0)
         return false;
     *registers = buffer.iov_len == sizeof set.native ? from_native(tid, &set.native)
-                                                     : from_narrow(set.narrow);
+                                                     : from_compat(set.compat);
     return true;
 }
 

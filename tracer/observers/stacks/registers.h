@@ -6,8 +6,9 @@
 
 #include <sys/types.h>
 
-/* Two more hold a frame's address or the return address in odd functions: the dynamic linker's
- * resolver, vfork, and on aarch64 any leaf. */
+/* The extra two are rbx and rdi on x86-64, and the link register and x19 on aarch64. They hold the
+ * frame's address or the return address in the dynamic linker's resolver, vfork and aarch64 leaves.
+ */
 enum slot { SLOT_IP, SLOT_SP, SLOT_FP, SLOT_EXTRA, SLOT_SECOND_EXTRA, SLOT_COUNT };
 
 struct architecture {

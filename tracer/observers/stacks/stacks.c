@@ -44,7 +44,7 @@ static void unwind_call(struct stacks *stacks, const struct thread *thread, cons
         wait_judge_ask(stacks->judge, stack);
 }
 
-static bool loses_its_stack(const struct syscall_info *call)
+static bool replaces_stack(const struct syscall_info *call)
 {
     return call->id == SYSCALL_execve || call->id == SYSCALL_execveat ||
            (call->traits & TRAIT_RESTORES_REGISTERS);
@@ -55,11 +55,11 @@ static void call_entered(void *self, struct thread *thread, const struct call *c
     struct stacks *stacks = self;
     struct registers *registers = entry_registers(thread);
     if (call->selected && registers_read(thread->identity.tid, registers) &&
-        (stacks->slow_ns == 0 || loses_its_stack(call->info)))
+        (stacks->slow_ns == 0 || replaces_stack(call->info)))
         unwind_call(stacks, thread, call, registers);
 }
 
-/* Libraries with no build id can look alike in memory, so the call is better evidence. */
+/* Two libraries without a build id can have the same fingerprint, so watch for new code too. */
 static bool maps_code_from_file(const struct call *call)
 {
     return (call->info->id == SYSCALL_mmap || call->info->id == SYSCALL_mmap2) &&
@@ -73,7 +73,7 @@ static void call_returned(void *self, struct thread *thread, const struct call *
     struct registers registers;
     if (maps_code_from_file(call))
         address_space_forget_mappings(space_of(thread));
-    if (call->selected && !stack_of(call) && !loses_its_stack(call->info) &&
+    if (call->selected && !stack_of(call) && !replaces_stack(call->info) &&
         span->duration_ns >= stacks->slow_ns && registers_read(thread->identity.tid, &registers))
         unwind_call(stacks, thread, call, &registers);
 }
@@ -95,9 +95,9 @@ static void unwind_unfinished_call(struct stacks *stacks, const struct thread *t
         unwind_call(stacks, thread, call, &registers);
 }
 
-/* A wait that timed out or never ended was taken for idle, but may be a deadlock. */
-static enum wait_class refine(struct stacks *stacks, const struct call *call,
-                              enum wait_class by_arguments)
+/* By its arguments, a wait that timed out or never ended is idle. Its stack may show a deadlock. */
+static enum wait_class refine_wait_class(struct stacks *stacks, const struct call *call,
+                                         enum wait_class by_arguments)
 {
     if (!stack_of(call) || !is_futex_wait(call) || by_arguments == WAIT_BLOCKED ||
         by_arguments == WAIT_WORK)
@@ -115,7 +115,7 @@ static void call_finished(void *self, struct thread *thread, const struct call *
     if (span->unfinished && !stack_of(call))
         unwind_unfinished_call(stacks, thread, call);
     span->stack = stack_of(call);
-    span->wait_class = refine(stacks, call, span->wait_class);
+    span->wait_class = refine_wait_class(stacks, call, span->wait_class);
 }
 
 static void call_in_flight(void *self, struct thread *thread, const struct call *call,
@@ -127,7 +127,7 @@ static void call_in_flight(void *self, struct thread *thread, const struct call 
     if (!stack_of(call))
         unwind_unfinished_call(stacks, thread, call);
     in_flight->stack = stack_of(call);
-    in_flight->wait_class = refine(stacks, call, in_flight->wait_class);
+    in_flight->wait_class = refine_wait_class(stacks, call, in_flight->wait_class);
 }
 
 static void process_started(UNUSED void *self, struct process *process,

@@ -1,7 +1,6 @@
 #include "tracer/observers/stacks/store.h"
 
 #include "base/lookup.h"
-#include "tracer/observers/stacks/demangle.h"
 #include "tracer/observers/stacks/elf_symbols.h"
 
 #include <inttypes.h>
@@ -10,7 +9,7 @@
 
 enum { MAX_FRAMES = 65536, MAX_STACK_BYTES = 12 << 20, SHORT_STACK_BYTES = 2 << 20 };
 enum { SHORT_STACK_DEPTH = 4, TABLE_BYTES_PER_STACK = 48 };
-/* Unwind tables take in some padding around a function. */
+/* An FDE may include some padding around its function. */
 enum { PADDING = 16 };
 
 struct stored_frame {
@@ -20,7 +19,7 @@ struct stored_frame {
     struct module *module;
     uint64_t address, start, end;
     char *name;
-    char *place; /* library+offset, while there is no name */
+    char *offset_name; /* library+offset, while there is no name */
 };
 
 struct store {
@@ -32,8 +31,8 @@ struct store {
     pthread_mutex_t naming;
 };
 
-/* Of several names for one function, the one that a programmer would call. */
-static size_t obscurity(const char *name, bool local)
+/* Ranks the aliases of a function. The lowest is the name that a programmer would call it by. */
+static size_t alias_rank(const char *name, bool local)
 {
     return (strspn(name, "_") << 16) + ((size_t)local << 15) + MIN(strlen(name), 1 << 14);
 }
@@ -44,12 +43,12 @@ static const char *best_covering(const struct symbols *symbols, uint64_t address
     const struct symbol *best = NULL;
     for (const struct symbol *symbol = NULL;
          (symbol = symbols_covering(symbols, address, symbol));) {
-        /* A frame stands for all of an unwind table's entry, so its name has to as well. */
+        /* A frame stands for a whole FDE, so the symbol must cover all of it. */
         if (symbol->start > frame->start + PADDING || symbol->end + PADDING < frame->end)
             continue;
         if (!best ||
-            (symbol->start == best->start && obscurity(symbol_name(symbols, symbol), symbol->tag) <
-                                                 obscurity(symbol_name(symbols, best), best->tag)))
+            (symbol->start == best->start && alias_rank(symbol_name(symbols, symbol), symbol->tag) <
+                                                 alias_rank(symbol_name(symbols, best), best->tag)))
             best = symbol;
     }
     return best ? symbol_name(symbols, best) : NULL;
@@ -63,22 +62,22 @@ static char *find_name(const struct stored_frame *frame)
     if (!module->symbols)
         module->symbols = elf_symbols_load(module);
     const char *symbol = best_covering(module->symbols, frame->address, frame);
-    /* The entry of the C library's signal trampoline begins a byte before its bare label. */
+    /* The FDE of the C library's signal trampoline begins a byte before its symbol. */
     if (!symbol && frame->end > frame->start + 1)
         symbol = best_covering(module->symbols, frame->start + 1, frame);
     return symbol ? demangle(symbol) : NULL;
 }
 
-static const char *name_frame(const struct frame *shown)
+static const char *name_frame(const struct frame *public)
 {
-    struct stored_frame *frame = CONTAINER_OF(shown, struct stored_frame, frame);
+    struct stored_frame *frame = CONTAINER_OF(public, struct stored_frame, frame);
     pthread_mutex_lock(&frame->store->naming);
     /* A JIT's map may yet be written. */
-    if (!frame->name && (!frame->place || frame->module->kind == MODULE_JIT))
+    if (!frame->name && (!frame->offset_name || frame->module->kind == MODULE_JIT))
         frame->name = find_name(frame);
-    if (!frame->name && !frame->place)
-        frame->place = format_text("%s+0x%" PRIx64, basename(shown->library), frame->start);
-    const char *name = frame->name ? frame->name : frame->place;
+    if (!frame->name && !frame->offset_name)
+        frame->offset_name = format_text("%s+0x%" PRIx64, basename(public->library), frame->start);
+    const char *name = frame->name ? frame->name : frame->offset_name;
     pthread_mutex_unlock(&frame->store->naming);
     return name;
 }
@@ -87,7 +86,7 @@ static void free_frame(void *entry)
 {
     struct stored_frame *frame = entry;
     free(frame->name);
-    free(frame->place);
+    free(frame->offset_name);
     free(frame);
 }
 
@@ -198,6 +197,6 @@ const struct stack *store_stack(struct store *store, const struct frame *const *
     const struct stack *stack = intern_candidate(store, MAX_STACK_BYTES);
     if (!stack)
         stack = intern_innermost(store, SHORT_STACK_DEPTH, MAX_STACK_BYTES + SHORT_STACK_BYTES);
-    /* There are no more of these than there are frames. */
+    /* Stacks of one frame need no limit, as the number of frames has one. */
     return stack ? stack : intern_innermost(store, 1, SIZE_MAX);
 }

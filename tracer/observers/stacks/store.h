@@ -1,5 +1,5 @@
 /* Interns frames and stacks, in bounded memory, for the engine's thread. Other threads name the
- * frames meanwhile, under a lock that the engine's never takes. */
+ * frames meanwhile, under a lock that the engine's thread never takes. */
 #pragma once
 
 #include "base/event.h"

@@ -1,5 +1,11 @@
 #include "tracer/observers/stacks/symbols.h"
 
+#ifdef HAVE_LIBIBERTY
+/* Else libiberty declares basename in a way that clashes with the C library's. */
+#define HAVE_DECL_BASENAME 1
+#include <libiberty/demangle.h>
+#endif
+
 enum { MAX_NAME_BYTES = 256 << 20 };
 
 struct symbols *symbols_new(void)
@@ -38,9 +44,9 @@ void symbols_sort(struct symbols *symbols)
     if (symbols->list.count == 0)
         return;
     qsort(symbols->list.items, symbols->list.count, sizeof(struct symbol), compare_starts);
-    uint64_t reach = 0;
+    uint64_t max_end = 0;
     ARRAY_FOREACH (symbol, &symbols->list)
-        symbol->reach = reach = MAX(reach, symbol->end);
+        symbol->max_end = max_end = MAX(max_end, symbol->end);
 }
 
 static size_t count_starting_by(const struct symbols *symbols, uint64_t address)
@@ -61,9 +67,19 @@ const struct symbol *symbols_covering(const struct symbols *symbols, uint64_t ad
 {
     const struct symbol *list = symbols->list.items;
     size_t left = previous ? (size_t)(previous - list) : count_starting_by(symbols, address);
-    for (; left > 0 && list[left - 1].reach > address; left--) {
+    for (; left > 0 && list[left - 1].max_end > address; left--) {
         if (list[left - 1].end > address)
             return &list[left - 1];
     }
     return NULL;
+}
+
+char *demangle(const char *symbol)
+{
+#ifdef HAVE_LIBIBERTY
+    char *name = cplus_demangle(symbol, DMGL_AUTO);
+    if (name)
+        return name;
+#endif
+    return copy_text(symbol);
 }

@@ -9,9 +9,9 @@
 struct symbol {
     uint64_t start;
     uint64_t end;
-    uint64_t reach; /* the highest end among this and those before it */
-    uint32_t name;  /* an offset into the names */
-    uint32_t tag;   /* for whoever added it */
+    uint64_t max_end; /* the highest end among this and those before it */
+    uint32_t name;    /* an offset into the names */
+    uint32_t tag;     /* its meaning is up to whoever adds the symbol */
 };
 
 struct symbols {
@@ -33,6 +33,10 @@ void symbols_sort(struct symbols *symbols);
 /* Each symbol that covers ADDRESS in turn, latest start first, given NULL and then the last. */
 const struct symbol *symbols_covering(const struct symbols *symbols, uint64_t address,
                                       const struct symbol *previous);
+
+/* A C++ or Rust symbol as its source spells it, less parameters and hashes; any other as it is.
+ * The caller frees it. */
+char *demangle(const char *symbol);
 
 static inline const char *symbol_name(const struct symbols *symbols, const struct symbol *symbol)
 {

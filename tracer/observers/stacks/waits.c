@@ -8,9 +8,9 @@
 #include <stdatomic.h>
 #include <sys/queue.h>
 
-enum { TELLING_DEPTH = 16, MAX_WORKER_LOOP_DEPTH = 2 };
+enum { MAX_FRAMES_EXAMINED = 16, MAX_WORKER_LOOP_DEPTH = 2 };
 
-/* In each list, a runtime to a line or two. */
+/* Each line or two of these lists is for one runtime. */
 static const char *const lock_functions[] = {
     // clang-format off
     "*pthread_mutex_*lock*", "*pthread_rwlock_*lock*", "__lll_lock_wait*",
@@ -40,19 +40,19 @@ static const char *const idle_functions[] = {
 static const char *const queue_functions[] = {"*pthread_cond_*wait*", "*sem_*wait*"};
 static const char *const thread_starts[] = {"start_thread", "execute_native_thread_routine"};
 
-struct verdict {
+struct judged_stack {
     uint64_t stack_address;
     _Atomic enum wait_class wait_class;
-    STAILQ_ENTRY(verdict) next;
+    STAILQ_ENTRY(judged_stack) next;
 };
 
 struct wait_judge {
-    Hash_table *verdicts; /* the engine thread's own */
+    Hash_table *stacks; /* only for the engine's thread */
     bool started;
     pthread_t thread;
     pthread_mutex_t lock; /* guards the rest, and is never held while naming */
     pthread_cond_t changed;
-    STAILQ_HEAD(, verdict) pending;
+    STAILQ_HEAD(, judged_stack) pending;
     bool closing;
 };
 
@@ -68,7 +68,8 @@ static bool matches(const struct frame *frame, const char *const *patterns, size
 
 #define IS_ONE_OF(frame, patterns) matches(frame, patterns, COUNT_OF(patterns))
 
-/* A stripped C library does not name start_thread, but a thread's two outermost frames are its. */
+/* A stripped C library does not name start_thread, but a thread's two outermost frames are in it.
+ */
 static bool starts_thread(const struct stack *stack, size_t index)
 {
     const struct frame *frame = stack->frames[index];
@@ -78,7 +79,7 @@ static bool starts_thread(const struct stack *stack, size_t index)
             stack->frames[index + 1]->library == c_library);
 }
 
-/* A thread that waits on a condition in its outermost loop has no job in hand. */
+/* A thread that waits on a condition in its outermost loop is waiting for a job. */
 static bool waits_in_worker_loop(const struct stack *stack, size_t index)
 {
     if (!IS_ONE_OF(stack->frames[index], queue_functions))
@@ -92,39 +93,39 @@ static bool waits_in_worker_loop(const struct stack *stack, size_t index)
 
 enum wait_class judge_wait(const struct stack *stack)
 {
-    enum wait_class verdict = WAIT_UNCLEAR;
-    for (size_t i = 0; i < MIN(stack->depth, TELLING_DEPTH); i++) {
+    enum wait_class result = WAIT_UNCLEAR;
+    for (size_t i = 0; i < MIN(stack->depth, MAX_FRAMES_EXAMINED); i++) {
         if (IS_ONE_OF(stack->frames[i], lock_functions))
             return WAIT_BLOCKED;
         if (IS_ONE_OF(stack->frames[i], idle_functions) || waits_in_worker_loop(stack, i))
-            verdict = WAIT_IDLE;
+            result = WAIT_IDLE;
     }
-    return verdict;
+    return result;
 }
 
-static struct verdict *next_pending(struct wait_judge *judge)
+static struct judged_stack *next_pending(struct wait_judge *judge)
 {
     pthread_mutex_lock(&judge->lock);
     while (!judge->closing && STAILQ_EMPTY(&judge->pending))
         pthread_cond_wait(&judge->changed, &judge->lock);
-    struct verdict *verdict = judge->closing ? NULL : STAILQ_FIRST(&judge->pending);
-    if (verdict)
+    struct judged_stack *judged = judge->closing ? NULL : STAILQ_FIRST(&judge->pending);
+    if (judged)
         STAILQ_REMOVE_HEAD(&judge->pending, next);
     pthread_mutex_unlock(&judge->lock);
-    return verdict;
+    return judged;
 }
 
 static void *judge_pending(void *judge)
 {
-    for (struct verdict *verdict; (verdict = next_pending(judge));)
-        verdict->wait_class = judge_wait((const struct stack *)verdict->stack_address);
+    for (struct judged_stack *judged; (judged = next_pending(judge));)
+        judged->wait_class = judge_wait((const struct stack *)judged->stack_address);
     return NULL;
 }
 
 struct wait_judge *wait_judge_new(void)
 {
     struct wait_judge *judge = NEW(struct wait_judge);
-    judge->verdicts = lookup_by_id_new(free);
+    judge->stacks = lookup_by_id_new(free);
     pthread_mutex_init(&judge->lock, NULL);
     pthread_cond_init(&judge->changed, NULL);
     STAILQ_INIT(&judge->pending);
@@ -141,24 +142,24 @@ void wait_judge_free(struct wait_judge *judge)
         pthread_join(judge->thread, NULL);
     pthread_cond_destroy(&judge->changed);
     pthread_mutex_destroy(&judge->lock);
-    hash_free(judge->verdicts);
+    hash_free(judge->stacks);
     free(judge);
 }
 
 enum wait_class wait_judge_ask(struct wait_judge *judge, const struct stack *stack)
 {
-    struct verdict *verdict = lookup_id(judge->verdicts, (uintptr_t)stack);
-    if (verdict)
-        return verdict->wait_class;
+    struct judged_stack *judged = lookup_id(judge->stacks, (uintptr_t)stack);
+    if (judged)
+        return judged->wait_class;
 
-    verdict = NEW(struct verdict);
-    verdict->stack_address = (uintptr_t)stack;
-    verdict->wait_class = WAIT_UNCLEAR;
-    lookup_add(judge->verdicts, verdict);
+    judged = NEW(struct judged_stack);
+    judged->stack_address = (uintptr_t)stack;
+    judged->wait_class = WAIT_UNCLEAR;
+    lookup_add(judge->stacks, judged);
     if (!judge->started)
         judge->started = pthread_create(&judge->thread, NULL, judge_pending, judge) == 0;
     pthread_mutex_lock(&judge->lock);
-    STAILQ_INSERT_TAIL(&judge->pending, verdict, next);
+    STAILQ_INSERT_TAIL(&judge->pending, judged, next);
     pthread_cond_signal(&judge->changed);
     pthread_mutex_unlock(&judge->lock);
     return WAIT_UNCLEAR;

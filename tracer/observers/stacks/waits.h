@@ -6,11 +6,11 @@
 /* WAIT_BLOCKED, WAIT_IDLE or WAIT_UNCLEAR. Names the frames, which can take long. */
 enum wait_class judge_wait(const struct stack *stack);
 
-/* Keeps verdicts for the engine's thread, and has them made on a thread of its own. */
+/* Runs judge_wait on a thread of its own, and caches the results for the engine's thread. */
 struct wait_judge;
 
 struct wait_judge *wait_judge_new(void);
 void wait_judge_free(struct wait_judge *judge);
 
-/* Never waits: a stack is WAIT_UNCLEAR until its verdict is in. So ask first as the wait begins. */
+/* Never waits: a stack is WAIT_UNCLEAR until it has been judged, so ask when a wait begins too. */
 enum wait_class wait_judge_ask(struct wait_judge *judge, const struct stack *stack);
