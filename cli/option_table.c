@@ -1,23 +1,11 @@
 #include "cli/option_table.h"
 
-#define GROUP(title, number)          \
-    {                                 \
-        .doc = title, .group = number \
-    }
-#define OPTION(long_name, its_key, value, help)                      \
-    {                                                                \
-        .name = long_name, .key = its_key, .arg = value, .doc = help \
-    }
-#define OPTIONAL_VALUE(long_name, its_key, value, help)                                            \
-    {                                                                                              \
-        .name = long_name, .key = its_key, .arg = value, .flags = OPTION_ARG_OPTIONAL, .doc = help \
-    }
-#define ALIAS(letter)                        \
-    {                                        \
-        .key = letter, .flags = OPTION_ALIAS \
-    }
-
 /* clang-format off */
+#define GROUP(title, number) {.doc = title, .group = number}
+#define OPTION(long_name, its_key, value, help, ...) \
+    {.name = long_name, .key = its_key, .arg = value, .doc = help, __VA_ARGS__}
+#define ALIAS(letter) {.key = letter, .flags = OPTION_ALIAS}
+
 static const struct argp_option options[] = {
     GROUP("What to trace:", 1),
     OPTION("pid", 'p', "PID", "Attach to every thread of these processes; takes the output of "
@@ -40,7 +28,8 @@ static const struct argp_option options[] = {
     OPTION("sort", 'S', "KEY", "Sort by time, calls, errors, p99, max, cpu, bytes or name"),
     OPTION("top", OPT_TOP, "N", "Keep N rows, or all, and sum the rest"),
     OPTION(NULL, 'H', NULL, "A histogram for every row shown"),
-    OPTIONAL_VALUE("histogram", OPT_HISTOGRAM, "SET", "Histograms for the calls in SET, or as -H"),
+    OPTION("histogram", OPT_HISTOGRAM, "SET", "Histograms for the calls in SET, or as -H",
+           .flags = OPTION_ARG_OPTIONAL),
     OPTION("idle", OPT_IDLE, NULL, "Rank idle waiting with the rest"),
     OPTION("every", OPT_EVERY, "TIME", "Report each interval as well"),
     OPTION("live", OPT_LIVE, NULL, "Watch in a full-screen view"),
@@ -53,7 +42,8 @@ static const struct argp_option options[] = {
 
     GROUP("Other questions:", 5),
     OPTION("now", OPT_NOW, NULL, "What each thread is waiting in, without attaching"),
-    OPTIONAL_VALUE("cpu", OPT_CPU, "HZ", "Which code uses the CPU (199 samples a second)"),
+    OPTION("cpu", OPT_CPU, "HZ", "Which code uses the CPU (199 samples a second)",
+           .flags = OPTION_ARG_OPTIONAL),
     OPTION("faults", OPT_FAULTS, NULL, "How long major page faults take, by file"),
     OPTION("wakeups", OPT_WAKEUPS, NULL, "How late threads wake from timed waits, and why"),
     OPTION("doctor", OPT_DOCTOR, NULL, "What works on this host, and why not"),

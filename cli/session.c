@@ -24,7 +24,6 @@ static bool may_stop(const struct session *session)
 bool session_wait(struct session *session, int64_t deadline_ns, bool tracing)
 {
     struct pollfd watched[] = {
-
         {.fd = tracer_descriptor(session->tracer)},
         {.fd = outputs_descriptor(session->outputs)},
         {.fd = tracing ? recorder_descriptor(session->collector.recorder) : -1},

@@ -1,7 +1,6 @@
 #include "cli/session.h"
 
 #include "base/clock.h"
-#include "base/text.h"
 
 #include <signal.h>
 #include <string.h>
@@ -74,10 +73,9 @@ static void show_status(struct session *session, struct progress *progress, int6
 
     long elapsed = (now - session->start_ns) / NS_PER_S;
     AUTO_FREE char *tracees = describe_tracees(&session->status);
-    AUTO_FREE char *text = session->options->trace.calls
-                               ? format_text("%ld:%02ld  %s, %s calls a second", elapsed / 60,
-                                             elapsed % 60, tracees, format_count(rate).text)
-                               : format_text("%ld:%02ld  %s", elapsed / 60, elapsed % 60, tracees);
+    AUTO_FREE char *text = format_text("%ld:%02ld  %s", elapsed / 60, elapsed % 60, tracees);
+    if (session->options->trace.calls)
+        append_item(&text, ", ", "%s calls a second", format_count(rate).text);
     console_show_status(session->console, text);
 }
 

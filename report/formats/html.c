@@ -20,10 +20,8 @@ static void write_section(const struct report *report, const struct section *sec
         return;
     html_begin_section(report, section);
     html_sentences(page->out, sentences);
-    if (has_rows && query.keys)
-        html_table_of_stats(page, table, query, section->open_first);
-    else if (has_rows)
-        html_table(page, table);
+    if (has_rows)
+        html_table(page, table, query.keys ? &query : NULL, section->open_first);
     if (section->slowest_title) {
         heat_map_write(page->out, report->profile, query.kind);
         html_titled_table(page, section->slowest_title,

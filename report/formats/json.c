@@ -1,7 +1,5 @@
 #include "report/formats/json.h"
 
-#include <string.h>
-
 const struct row_list ROW_LISTS[] = {
     [ROW_SYSCALL] = {"syscalls", "name"},
     [ROW_TARGET] = {"targets", "name", "target"},
@@ -26,11 +24,6 @@ const struct usage_field USAGE_FIELDS[] = {
 const char *const SPAN_KIND_NAMES[] = {"syscall", "reply", "fault", "wakeup"};
 const char *const SPAN_LIST_KEYS[] = {"syscalls", "replies", "faults", "wakeups"};
 
-static void put(struct json_writer *json, const char *text)
-{
-    fputs_unlocked(text, json->out);
-}
-
 static void break_if_asked(struct json_writer *json)
 {
     if (json->needs_break)
@@ -46,9 +39,15 @@ static void begin_value(struct json_writer *json, const char *key)
     json->needs_comma = true;
     if (key) {
         putc_unlocked('"', json->out);
-        put(json, key);
-        put(json, "\":");
+        fputs_unlocked(key, json->out);
+        fputs_unlocked("\":", json->out);
     }
+}
+
+static void put_literal(struct json_writer *json, const char *key, const char *text)
+{
+    begin_value(json, key);
+    fputs_unlocked(text, json->out);
 }
 
 void json_open(struct json_writer *json, const char *key, char bracket)
@@ -74,12 +73,9 @@ void json_break(struct json_writer *json)
 
 void json_put_text(struct json_writer *json, const char *key, const char *text)
 {
-    begin_value(json, key);
-    if (!text) {
-        put(json, "null");
+    put_literal(json, key, text ? "\"" : "null");
+    if (!text)
         return;
-    }
-    putc_unlocked('"', json->out);
     for (; *text; text++) {
         if (*text == '"' || *text == '\\')
             putc_unlocked('\\', json->out);
@@ -98,8 +94,7 @@ void json_put_integer(struct json_writer *json, const char *key, int64_t value)
     } while (size /= 10);
     if (value < 0)
         *--start = '-';
-    begin_value(json, key);
-    put(json, start);
+    put_literal(json, key, start);
 }
 
 void json_put_figure(struct json_writer *json, const char *key, int64_t value)
@@ -112,16 +107,10 @@ void json_put_figure(struct json_writer *json, const char *key, int64_t value)
 
 void json_put_share(struct json_writer *json, const char *key, double share)
 {
-    if (share < 0) {
-        json_put_text(json, key, NULL);
-        return;
-    }
-    begin_value(json, key);
-    fprintf(json->out, "%.6f", share);
+    put_literal(json, key, share < 0 ? "null" : short_text("%.6f", share).text);
 }
 
 void json_put_flag(struct json_writer *json, const char *key, bool value)
 {
-    begin_value(json, key);
-    put(json, value ? "true" : "false");
+    put_literal(json, key, value ? "true" : "false");
 }

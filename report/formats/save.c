@@ -13,20 +13,15 @@ struct row_group {
 
 static int compare_less_class(const struct row_key *left, const struct row_key *right)
 {
-    if (left->kind != right->kind)
-        return (int)left->kind - (int)right->kind;
-    if (left->tid != right->tid)
-        return left->tid - right->tid;
-    int order = strcmp(left->operation, right->operation);
-    return order ? order : strcmp(left->label, right->label);
+    int order = (int)left->kind - (int)right->kind ?: left->tid - right->tid;
+    return order ?: strcmp(left->operation, right->operation) ?: strcmp(left->label, right->label);
 }
 
 static int compare_rows(const void *left_entry, const void *right_entry)
 {
     const struct row_key *left = &(*(const struct row *const *)left_entry)->key;
     const struct row_key *right = &(*(const struct row *const *)right_entry)->key;
-    int order = compare_less_class(left, right);
-    return order ? order : (int)left->wait_class - (int)right->wait_class;
+    return compare_less_class(left, right) ?: (int)left->wait_class - (int)right->wait_class;
 }
 
 /* How many empty buckets lie between two bounds, counting no further than one past LIMIT. */

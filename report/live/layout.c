@@ -199,12 +199,13 @@ static void add_opened_row(struct screen *screen, const struct live_state *state
     add_page(screen, LOOK_PLAIN, &buffer);
 
     query.top = BREAKDOWN_ROWS;
-    table_list tables = breakdown_new(live_profile(state), &query);
-    ARRAY_FOREACH (division, &tables) {
-        screen_add(screen, LOOK_PLAIN, "");
-        add_table(screen, *division, state);
+    for (int i = 0; i < BREAKDOWN_COUNT; i++) {
+        AUTO_TABLE struct table *breakdown = table_of_breakdown(live_profile(state), query, i);
+        if (breakdown) {
+            screen_add(screen, LOOK_PLAIN, "");
+            add_table(screen, breakdown, state);
+        }
     }
-    breakdown_free(&tables);
 }
 
 static void lay_out_opened_row(struct screen *body, struct live_state *state)

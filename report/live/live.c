@@ -9,7 +9,6 @@
 enum { PAGE_ROWS = 10, ALL_ROWS = 1 << 20, CONTROL_L = '\f', ESCAPE = 27 };
 
 struct live_view {
-    struct terminal *terminal;
     struct live_state state;
     bool wants_screen;
     /* What came during a pause: all of it, and its last interval. Both may be NULL. */
@@ -18,11 +17,9 @@ struct live_view {
 
 struct live_view *live_open(const struct report_options *options, char **error)
 {
-    struct terminal *terminal = terminal_open(error);
-    if (!terminal)
+    if ((*error = terminal_open()))
         return NULL;
     struct live_view *live = NEW(struct live_view);
-    live->terminal = terminal;
     live_state_init(&live->state, options);
     return live;
 }
@@ -31,7 +28,7 @@ void live_close(struct live_view *live)
 {
     if (!live)
         return;
-    terminal_close(live->terminal);
+    terminal_close();
     live_state_clear(&live->state);
     profile_free(live->missed);
     profile_free(live->latest);
@@ -42,7 +39,7 @@ static void draw(struct live_view *live)
 {
     if (live_descriptor(live) < 0)
         return;
-    struct screen screen = terminal_blank_screen(live->terminal);
+    struct screen screen = terminal_blank_screen();
     live_layout(&screen, &live->state);
     terminal_draw(&screen);
     screen_clear(&screen);
@@ -51,19 +48,19 @@ static void draw(struct live_view *live)
 void live_resume(struct live_view *live)
 {
     live->wants_screen = true;
-    terminal_resume(live->terminal);
+    terminal_resume();
     draw(live);
 }
 
 void live_suspend(struct live_view *live)
 {
     live->wants_screen = false;
-    terminal_suspend(live->terminal);
+    terminal_suspend();
 }
 
-int live_descriptor(const struct live_view *live)
+int live_descriptor(const struct live_view *live UNUSED)
 {
-    return terminal_descriptor(live->terminal);
+    return terminal_descriptor();
 }
 
 static void catch_up(struct live_view *live)
@@ -92,7 +89,7 @@ void live_show(struct live_view *live, struct profile *interval)
     catch_up(live);
     /* No signal tells a running job that it has come to the foreground. */
     if (live->wants_screen && live_descriptor(live) < 0)
-        terminal_resume(live->terminal);
+        terminal_resume();
     draw(live);
 }
 
@@ -169,7 +166,7 @@ static void obey(struct live_view *live, int key)
         state->cumulative = !state->cumulative;
         break;
     case CONTROL_L:
-        terminal_resume(live->terminal);
+        terminal_resume();
         break;
     default:
         if (rows_moved(key))
@@ -180,11 +177,11 @@ static void obey(struct live_view *live, int key)
 bool live_handle_input(struct live_view *live)
 {
     int key;
-    while ((key = terminal_next_key(live->terminal)) != ERR) {
+    while ((key = terminal_next_key()) != ERR) {
         if (key == 'q')
             return false;
         obey(live, key);
     }
     draw(live);
-    return !terminal_is_gone(live->terminal);
+    return !terminal_is_gone();
 }

@@ -1,7 +1,5 @@
 #include "report/live/state.h"
 
-#include <string.h>
-
 enum { DEFAULT_ROWS = 500 };
 
 static struct report report_of(const struct live_state *state)
@@ -55,19 +53,14 @@ void live_change_tab(struct live_state *state, int step)
     live_unpin(state);
 }
 
-static bool same_text(const char *left, const char *right)
-{
-    return left && right ? strcmp(left, right) == 0 : left == right;
-}
-
 static bool is_pinned(const struct pinned_row *pin, const struct table_row *row)
 {
     const struct scope *scope = &row->scope;
     return pin->set && !row->rest && (!scope->process || scope->process->id == pin->process_id) &&
-           scope->tid == pin->scope.tid && same_text(scope->name, pin->scope.name) &&
-           same_text(scope->operation, pin->scope.operation) &&
-           same_text(scope->target, pin->scope.target) &&
-           same_text(scope->thread, pin->scope.thread);
+           scope->tid == pin->scope.tid && !compare_text(scope->name, pin->scope.name) &&
+           !compare_text(scope->operation, pin->scope.operation) &&
+           !compare_text(scope->target, pin->scope.target) &&
+           !compare_text(scope->thread, pin->scope.thread);
 }
 
 struct table *live_table(struct live_state *state)

@@ -16,24 +16,19 @@
 
 enum { ESCAPE_WAIT_MS = 25, ACCENT_PAIR = 1 };
 
-struct terminal {
-    FILE *file;
-    SCREEN *curses;
-    bool shown;
-};
-
-/* What a signal handler needs to give the terminal back, as it may not call ncurses. */
-static struct {
-    volatile sig_atomic_t descriptor; /* -1 unless the view is shown */
-    struct termios modes;
-    char reset[256];
-} rescue = {.descriptor = -1};
+/* ncurses keeps its state in globals, so there is only one terminal. */
+static FILE *tty;
+static SCREEN *curses;
+static volatile sig_atomic_t shown;
+/* A signal handler may not call ncurses, so it restores the terminal from these. */
+static struct termios saved_modes;
+static char reset_sequence[256];
 
 static void rescue_and_die(int signal)
 {
-    if (rescue.descriptor >= 0) {
-        tcsetattr(rescue.descriptor, TCSANOW, &rescue.modes);
-        UNUSED ssize_t written = write(rescue.descriptor, rescue.reset, strlen(rescue.reset));
+    if (shown) {
+        tcsetattr(fileno(tty), TCSANOW, &saved_modes);
+        UNUSED ssize_t written = write(fileno(tty), reset_sequence, strlen(reset_sequence));
     }
     raise(signal);
 }
@@ -48,8 +43,8 @@ static void prepare_rescue(void)
 {
     static const int fatal[] = {SIGQUIT, SIGABRT, SIGSEGV, SIGBUS,  SIGILL,
                                 SIGFPE,  SIGALRM, SIGUSR2, SIGXCPU, SIGSYS};
-    snprintf(rescue.reset, sizeof rescue.reset, "%s%s%s%s", capability("op"), capability("cnorm"),
-             capability("rmkx"), capability("rmcup"));
+    snprintf(reset_sequence, sizeof reset_sequence, "%s%s%s%s", capability("op"),
+             capability("cnorm"), capability("rmkx"), capability("rmcup"));
     const struct sigaction handler = {.sa_handler = rescue_and_die, .sa_flags = SA_RESETHAND};
     for (size_t i = 0; i < COUNT_OF(fatal); i++) {
         struct sigaction old;
@@ -64,12 +59,12 @@ static void do_nothing(UNUSED int signal)
 
 /* A server often lacks the entry for the terminal that ssh came from. Returns NULL and sets *CURE
  * if there is none that can place the cursor. */
-static const char *drawable_type(FILE *file, const char **cure)
+static const char *drawable_type(const char **cure)
 {
     const char *const types[] = {getenv("TERM"), "xterm", "vt100"};
     for (size_t i = 0; i < COUNT_OF(types); i++) {
         int status;
-        if (!types[i] || setupterm(types[i], fileno(file), &status) != OK)
+        if (!types[i] || setupterm(types[i], fileno(tty), &status) != OK)
             continue;
         bool places_cursor = *capability("cup");
         del_curterm(cur_term);
@@ -81,18 +76,15 @@ static const char *drawable_type(FILE *file, const char **cure)
 }
 
 /* ncurses takes over these signals unless it finds them handled. */
-static SCREEN *start_curses(FILE *file, const char *type)
+static void start_curses(const char *type)
 {
     static const int callers[] = {SIGINT, SIGTERM, SIGTSTP, SIGWINCH};
     struct sigaction saved[COUNT_OF(callers)];
     for (size_t i = 0; i < COUNT_OF(callers); i++)
         sigaction(callers[i], &(struct sigaction){.sa_handler = do_nothing}, &saved[i]);
-
-    SCREEN *curses = newterm(type, file, file);
-
+    curses = newterm(type, tty, tty);
     for (size_t i = 0; i < COUNT_OF(callers); i++)
         sigaction(callers[i], &saved[i], NULL);
-    return curses;
 }
 
 static void configure_curses(void)
@@ -107,54 +99,41 @@ static void configure_curses(void)
         init_pair(ACCENT_PAIR, COLOR_CYAN, -1);
 }
 
-struct terminal *terminal_open(char **error)
+char *terminal_open(void)
 {
-    FILE *file = fopen("/dev/tty", "r+e");
-    if (!file) {
-        *error = copy_text("--live needs a terminal: use ssh -t, or --every 1s in its place");
-        return NULL;
-    }
+    if (!(tty = fopen("/dev/tty", "r+e")))
+        return copy_text("--live needs a terminal: use ssh -t, or --every 1s in its place");
     setlocale(LC_CTYPE, "");
-    const char *cure, *type = drawable_type(file, &cure);
-    SCREEN *curses = type ? start_curses(file, type) : NULL;
-    if (!curses) {
-        *error = format_text("--live cannot draw on a terminal of type '%s': %s, or use --every 1s",
-                             getenv("TERM") ?: "", cure);
-        fclose(file);
-        return NULL;
+    const char *cure, *type = drawable_type(&cure);
+    if (type)
+        start_curses(type);
+    if (!type || !curses) {
+        fclose(tty);
+        return format_text("--live cannot draw on a terminal of type '%s': %s, or use --every 1s",
+                           getenv("TERM") ?: "", cure);
     }
-    struct terminal *terminal = NEW(struct terminal);
-    *terminal = (struct terminal){.file = file, .curses = curses};
     configure_curses();
     endwin();
-    return terminal;
+    return NULL;
 }
 
-void terminal_close(struct terminal *terminal)
+void terminal_close(void)
 {
-    terminal_suspend(terminal);
-    delscreen(terminal->curses);
-    fclose(terminal->file);
-    free(terminal);
+    terminal_suspend();
+    delscreen(curses);
+    fclose(tty);
 }
 
-static void mark_hidden(struct terminal *terminal)
+void terminal_resume(void)
 {
-    terminal->shown = false;
-    rescue.descriptor = -1;
-}
-
-void terminal_resume(struct terminal *terminal)
-{
-    if (!is_in_foreground(fileno(terminal->file))) {
-        mark_hidden(terminal);
+    if (!is_in_foreground(fileno(tty))) {
+        shown = false;
         return;
     }
-    if (!terminal->shown) {
+    if (!shown) {
         prepare_rescue();
-        tcgetattr(fileno(terminal->file), &rescue.modes);
-        rescue.descriptor = fileno(terminal->file);
-        terminal->shown = true;
+        tcgetattr(fileno(tty), &saved_modes);
+        shown = true;
     }
     /* After a SIGSTOP the shell has had the terminal, though the view was never suspended. */
     reset_prog_mode();
@@ -162,29 +141,28 @@ void terminal_resume(struct terminal *terminal)
     clearok(curscr, TRUE);
 }
 
-void terminal_suspend(struct terminal *terminal)
+void terminal_suspend(void)
 {
-    if (terminal->shown)
+    if (shown)
         endwin();
-    mark_hidden(terminal);
+    shown = false;
 }
 
-int terminal_descriptor(const struct terminal *terminal)
+int terminal_descriptor(void)
 {
-    return terminal->shown ? fileno(terminal->file) : -1;
+    return shown ? fileno(tty) : -1;
 }
 
-bool terminal_is_gone(const struct terminal *terminal)
+bool terminal_is_gone(void)
 {
-    struct pollfd state = {.fd = fileno(terminal->file)};
+    struct pollfd state = {.fd = fileno(tty)};
     return poll(&state, 1, 0) > 0;
 }
 
-struct screen terminal_blank_screen(struct terminal *terminal)
+struct screen terminal_blank_screen(void)
 {
     struct winsize size;
-    if (ioctl(fileno(terminal->file), TIOCGWINSZ, &size) == 0 &&
-        is_term_resized(size.ws_row, size.ws_col)) {
+    if (ioctl(fileno(tty), TIOCGWINSZ, &size) == 0 && is_term_resized(size.ws_row, size.ws_col)) {
         resize_term(size.ws_row, size.ws_col);
         clearok(curscr, TRUE);
     }
@@ -215,7 +193,7 @@ void terminal_draw(const struct screen *screen)
     refresh();
 }
 
-int terminal_next_key(struct terminal *terminal)
+int terminal_next_key(void)
 {
-    return terminal->shown ? getch() : ERR;
+    return shown ? getch() : ERR;
 }

@@ -3,19 +3,18 @@
 
 #include "report/live/screen.h"
 
-struct terminal;
-
-struct terminal *terminal_open(char **error);
-void terminal_close(struct terminal *terminal);
-void terminal_resume(struct terminal *terminal);
-void terminal_suspend(struct terminal *terminal);
+/* Returns NULL, or an error for the caller to free. */
+char *terminal_open(void);
+void terminal_close(void);
+void terminal_resume(void);
+void terminal_suspend(void);
 /* -1 while suspended. */
-int terminal_descriptor(const struct terminal *terminal);
-bool terminal_is_gone(const struct terminal *terminal);
+int terminal_descriptor(void);
+bool terminal_is_gone(void);
 
 /* An empty screen of the size that the terminal has now. */
-struct screen terminal_blank_screen(struct terminal *terminal);
+struct screen terminal_blank_screen(void);
 void terminal_draw(const struct screen *screen);
 
 /* A character, one of the KEY_ codes of ncurses, or ERR if none is waiting. */
-int terminal_next_key(struct terminal *terminal);
+int terminal_next_key(void);

@@ -7,6 +7,9 @@
 /* For a name that only a newer strace knows: the call failed all the same. */
 enum { UNKNOWN_ERROR = 4095 };
 
+/* Enough for two paths. What a longer call has beyond that is data. */
+enum { MAX_HELD_BYTES = 16 << 10 };
+
 static bool is_selected(const struct call_joiner *joiner, const struct syscall_info *call)
 {
     return !joiner->selection || selection_has(joiner->selection, call);
@@ -35,17 +38,23 @@ static void deliver(struct call_joiner *joiner, struct logged_thread *thread,
 static void deliver_held(struct call_joiner *joiner, struct logged_thread *thread,
                          struct held_call *held, struct span *span)
 {
-    struct logged_call call = {.info = held->info, .arguments = held_arguments(held)};
+    struct logged_call call = {.info = held->info, .arguments = line_buffer_text(&held->arguments)};
     span->start_ns = held->start_ns;
     held->info = NULL;
     deliver(joiner, thread, &call, span);
+}
+
+static void hold_arguments(struct held_call *held, struct slice more)
+{
+    line_buffer_add(&held->arguments, more.start ?: "",
+                    MIN(slice_size(more), MAX_HELD_BYTES - held->arguments.size));
 }
 
 static void hold(struct held_call *held, const struct logged_call *call, int64_t start_ns)
 {
     held->info = call->info;
     held->start_ns = start_ns;
-    held->arguments.count = 0;
+    held->arguments.size = 0;
     hold_arguments(held, call->arguments);
 }
 
@@ -147,7 +156,7 @@ static void finish(struct call_joiner *joiner, struct logged_thread *thread,
     if (restarted) {
         call.info = interrupted->info;
         if (interrupted->needs_restart_syscall)
-            call.arguments = held_arguments(interrupted);
+            call.arguments = line_buffer_text(&interrupted->arguments);
         interrupted->info = NULL;
     } else if (call.info->id == SYSCALL_restart_syscall) {
         call = (struct logged_call){.info = guess_restarted(&call)};
@@ -238,7 +247,7 @@ void joiner_continue(struct call_joiner *joiner, struct logged_thread *thread,
         abandon_unfinished(joiner, thread, now_ns, false);
     if (!has_returned(line))
         return;
-    struct logged_call call = {.info = held->info, .arguments = held_arguments(held)};
+    struct logged_call call = {.info = held->info, .arguments = line_buffer_text(&held->arguments)};
     held->info = NULL;
     tasks_set_cloning(&joiner->tasks, thread, false);
     finish(joiner, thread, call, held->start_ns, line);

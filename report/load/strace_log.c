@@ -1,7 +1,5 @@
 #include "report/load/strace_log.h"
 
-#include "base/text.h"
-#include "report/load/line_buffer.h"
 #include "report/load/strace_calls.h"
 #include "report/load/strace_clock.h"
 #include "report/load/strace_owner.h"
@@ -268,7 +266,7 @@ static void add_caveats(struct strace_log *log)
     if (log->unreadable)
         tell(log, EVENT_WARNING,
              format_text("%s line%s of the log could not be read; the first is line %s",
-                         format_count(log->unreadable).text, log->unreadable == 1 ? "" : "s",
+                         format_count(log->unreadable).text, plural(log->unreadable),
                          format_count(log->first_unreadable).text));
 }
 

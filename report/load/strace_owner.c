@@ -59,7 +59,8 @@ static struct logged_thread *meet(struct ownership *ownership, struct logged_tas
     if (creator) {
         creator->child_found = true;
         tasks_set_cloning(tasks, creator, false);
-        return tasks_add(tasks, tid, creator, creates_thread(held_arguments(&creator->unfinished)));
+        return tasks_add(tasks, tid, creator,
+                         creates_thread(line_buffer_text(&creator->unfinished.arguments)));
     }
     struct logged_thread *nameless = tasks_find(tasks, 0);
     if (!nameless || !line->tid)

@@ -2,16 +2,13 @@
 
 #include "report/load/strace_arguments.h"
 
-/* Enough for two paths. What a longer call has beyond that is data. */
-enum { MAX_HELD_BYTES = 16 << 10 };
-
 static void free_thread(void *entry)
 {
     struct logged_thread *thread = entry;
     if (--thread->process->threads == 0)
         free(thread->process);
-    free(thread->unfinished.arguments.items);
-    free(thread->interrupted.arguments.items);
+    free(thread->unfinished.arguments.bytes);
+    free(thread->interrupted.arguments.bytes);
     free(thread);
 }
 
@@ -166,24 +163,4 @@ bool creates_task(const struct syscall_info *call)
 bool creates_thread(struct slice arguments)
 {
     return slice_find(arguments, "CLONE_THREAD");
-}
-
-void hold_arguments(struct held_call *call, struct slice more)
-{
-    size_t count = call->arguments.count;
-    size_t size = MIN(slice_size(more), MAX_HELD_BYTES - count);
-    if (!size)
-        return;
-    if (count + size > call->arguments.room) {
-        call->arguments.room = count + size;
-        call->arguments.items = allocated(realloc(call->arguments.items, count + size));
-    }
-    memcpy(call->arguments.items + count, more.start, size);
-    call->arguments.count += size;
-}
-
-struct slice held_arguments(const struct held_call *call)
-{
-    const char *start = call->arguments.items ? call->arguments.items : "";
-    return (struct slice){start, start + call->arguments.count};
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/memory.h"
+#include "report/load/line_buffer.h"
 #include "report/load/strace_meaning.h"
 
 #include <sys/queue.h>
@@ -15,7 +16,7 @@ struct logged_process {
 /* A call that has begun, with a copy of the arguments seen so far. */
 struct held_call {
     const struct syscall_info *info; /* NULL if there is none */
-    ARRAY_OF(char) arguments;
+    struct line_buffer arguments;
     int64_t start_ns;
     int64_t elapsed_ns;         /* of an interrupted call */
     bool needs_restart_syscall; /* likewise */
@@ -64,6 +65,3 @@ void tasks_name_image(struct logged_tasks *tasks, struct logged_thread *thread,
 
 bool creates_task(const struct syscall_info *call);
 bool creates_thread(struct slice arguments);
-
-void hold_arguments(struct held_call *call, struct slice more);
-struct slice held_arguments(const struct held_call *call);

@@ -41,15 +41,6 @@ static uint64_t pack(uint64_t index, int64_t count)
     return index << COUNT_BITS | (uint64_t)MIN(count, MAX_COUNT);
 }
 
-static void reserve(struct histogram *histogram, uint32_t count)
-{
-    if (count <= histogram->room)
-        return;
-    histogram->room = MAX(MAX(count, 3), histogram->room + histogram->room / 2);
-    histogram->buckets =
-        allocated(reallocarray(histogram->buckets, histogram->room, sizeof(uint64_t)));
-}
-
 /* The first bucket at or past INDEX. It avoids branches, which latencies would mispredict. */
 static size_t position_for(const struct histogram *histogram, uint64_t index)
 {
@@ -67,59 +58,39 @@ static void widen(struct histogram *histogram, int64_t min_ns, int64_t max_ns, i
     histogram->count = capped_sum(histogram->count, count);
 }
 
-void histogram_add(struct histogram *histogram, int64_t ns, int64_t count)
+static void add_to_bucket(struct histogram *histogram, size_t at, uint64_t index, int64_t count)
 {
-    uint64_t index = index_for(ns);
-    bool is_last =
-        histogram->used == 0 || index_in(histogram->buckets[histogram->used - 1]) < index;
-    size_t at = is_last ? histogram->used : position_for(histogram, index);
-    widen(histogram, ns, ns, count);
     if (at < histogram->used && index_in(histogram->buckets[at]) == index) {
         histogram->buckets[at] = pack(index, count_in(histogram->buckets[at]) + count);
         return;
     }
-    reserve(histogram, histogram->used + 1);
+    if (histogram->used == histogram->room) {
+        histogram->room = MAX(3, histogram->room + histogram->room / 2);
+        histogram->buckets =
+            allocated(reallocarray(histogram->buckets, histogram->room, sizeof(uint64_t)));
+    }
     memmove(histogram->buckets + at + 1, histogram->buckets + at,
             (histogram->used++ - at) * sizeof(uint64_t));
     histogram->buckets[at] = pack(index, count);
 }
 
-/* Adds to the buckets that INTO has. Returns how many of FROM's it lacks. */
-static uint32_t add_shared(struct histogram *into, const struct histogram *from)
+void histogram_add(struct histogram *histogram, int64_t ns, int64_t count)
 {
-    uint32_t lacking = 0;
-    size_t at = position_for(into, index_in(from->buckets[0]));
-    for (uint32_t i = 0; i < from->used; i++) {
-        uint64_t index = index_in(from->buckets[i]);
-        while (at < into->used && index_in(into->buckets[at]) < index)
-            at++;
-        if (at < into->used && index_in(into->buckets[at]) == index)
-            into->buckets[at] =
-                pack(index, count_in(into->buckets[at]) + count_in(from->buckets[i]));
-        else
-            lacking++;
-    }
-    return lacking;
+    uint64_t index = index_for(ns);
+    add_to_bucket(histogram, position_for(histogram, index), index, count);
+    widen(histogram, ns, ns, count);
 }
 
 void histogram_merge(struct histogram *into, const struct histogram *from)
 {
-    if (from->count == 0)
-        return;
-    uint32_t ours = into->used, theirs = from->used, out = ours + add_shared(into, from);
-    reserve(into, out);
-    into->used = out;
-    /* From the end, so that it can be done in place. */
-    while (out > ours) {
-        uint64_t index = index_in(from->buckets[theirs - 1]);
-        if (ours > 0 && index_in(into->buckets[ours - 1]) >= index) {
-            theirs -= index_in(into->buckets[ours - 1]) == index;
-            into->buckets[--out] = into->buckets[--ours];
-        } else {
-            into->buckets[--out] = from->buckets[--theirs];
-        }
+    for (size_t i = 0, at = 0; i < from->used; i++) {
+        uint64_t index = index_in(from->buckets[i]);
+        while (at < into->used && index_in(into->buckets[at]) < index)
+            at++;
+        add_to_bucket(into, at, index, count_in(from->buckets[i]));
     }
-    widen(into, from->min_ns, from->max_ns, from->count);
+    if (from->count)
+        widen(into, from->min_ns, from->max_ns, from->count);
 }
 
 void histogram_clear(struct histogram *histogram)

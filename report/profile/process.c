@@ -36,7 +36,6 @@ struct stats *process_stats(struct process_profile *process, const struct row_ke
         process->row_index = allocated(hash_initialize(0, NULL, hash_row, same_row, NULL));
     lookup_add(process->row_index, row);
     ARRAY_PUSH(&process->rows, row);
-    process->costs_known = false;
     return &row->stats;
 }
 
@@ -46,7 +45,7 @@ void row_free(struct row *row)
     free(row);
 }
 
-static void free_thread_name(void *entry)
+void thread_name_free(void *entry)
 {
     free(((struct thread_name *)entry)->name);
     free(entry);
@@ -55,7 +54,7 @@ static void free_thread_name(void *entry)
 void process_name_thread(struct process_profile *process, pid_t tid, const char *name)
 {
     if (!process->thread_names)
-        process->thread_names = lookup_by_id_new(free_thread_name);
+        process->thread_names = lookup_by_id_new(thread_name_free);
     struct thread_name *entry = lookup_id(process->thread_names, tid);
     if (!entry) {
         entry = NEW(struct thread_name);

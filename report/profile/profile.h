@@ -63,8 +63,6 @@ struct process_profile {
     ARRAY_OF(struct row *) rows;
     ARRAY_OF(struct waiting_call) in_flight;
     Hash_table *row_index, *thread_names;
-    size_t costs[ROW_KIND_COUNT]; /* toward the limits of trim.h */
-    bool costs_known;
 };
 
 struct named_suspect {
@@ -148,6 +146,7 @@ struct thread_name {
     int64_t weight; /* scratch for trimming */
 };
 
+void thread_name_free(void *entry);
 void process_name_thread(struct process_profile *process, pid_t tid, const char *name);
 /* "pool-12-worker-3" gives "pool-*-worker-*". The caller frees it. */
 char *name_less_digits(const char *name);

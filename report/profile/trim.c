@@ -126,17 +126,13 @@ static void sweep(struct process_profile *process)
         hash_remove(process->row_index, row);
         row_free(row);
     }
-    process->costs_known &= kept == process->rows.count;
     process->rows.count = kept;
     if (tids.count)
         weigh_threads(process);
     ARRAY_FOREACH (tid, &tids) {
         struct thread_name *thread = lookup_id(process->thread_names, *tid);
-        if (thread && thread->weight == 0) {
-            hash_remove(process->thread_names, thread);
-            free(thread->name);
-            free(thread);
-        }
+        if (thread && thread->weight == 0)
+            thread_name_free(hash_remove(process->thread_names, thread));
     }
     free(tids.items);
 }
@@ -303,25 +299,13 @@ void profile_keep_calls(struct profile *profile, const struct selection *calls)
     profile->series[SPAN_SYSCALL] = NULL;
 }
 
-/* Most processes do not change from one interval to the next, so their costs are remembered. */
-static size_t cost_of_process(struct process_profile *process, enum row_kind kind)
-{
-    if (!process->costs_known) {
-        memset(process->costs, 0, sizeof process->costs);
-        ARRAY_FOREACH (row, &process->rows)
-            process->costs[(*row)->key.kind] += cost_of(process, *row);
-        process->costs_known = true;
-    }
-    return process->costs[kind];
-}
-
 /* Folding makes rows too, so it may take several rounds. False if none was needed. */
 static bool fold_excess_rows(struct profile *profile)
 {
     size_t costs[ROW_KIND_COUNT] = {0};
     ARRAY_FOREACH (process, &profile->processes) {
-        for (int kind = 0; kind < ROW_KIND_COUNT; kind++)
-            costs[kind] += cost_of_process(*process, kind);
+        ARRAY_FOREACH (row, &(*process)->rows)
+            costs[(*row)->key.kind] += cost_of(*process, *row);
     }
     bool folded = false;
     for (int kind = 0; kind < ROW_KIND_COUNT; kind++) {

@@ -1,7 +1,6 @@
 #include "report/record/tally.h"
 
 #include "base/clock.h"
-#include "base/text.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -264,12 +263,6 @@ static void set_method(struct process_profile *process, const struct method *met
     process->resolution_ns = MAX(method->resolution_ns, 0);
 }
 
-static void add_caveat(struct tally *tally, const struct event *event)
-{
-    AUTO_FREE char *text = escape_text(event->text);
-    profile_add_caveat(tally->profile, text);
-}
-
 static void add_process_event(struct tally *tally, const struct event *event)
 {
     struct process_profile *process = process_for(tally, event->process);
@@ -287,16 +280,18 @@ static void add_process_event(struct tally *tally, const struct event *event)
 
 void tally_add(struct tally *tally, const struct event *event, struct epoch epoch)
 {
-    if (event->kind == EVENT_SPAN)
+    if (event->kind == EVENT_SPAN) {
         add_span(tally, event, epoch);
-    else if (event->kind == EVENT_SAMPLE)
+    } else if (event->kind == EVENT_SAMPLE) {
         add_sample(tally, event);
-    else if (event->kind == EVENT_LOST)
+    } else if (event->kind == EVENT_LOST) {
         add_to(&tally->profile->lost, (int64_t)MIN(event->lost, (uint64_t)MAX_COUNT));
-    else if (event->kind == EVENT_CAVEAT || event->kind == EVENT_WARNING)
-        add_caveat(tally, event);
-    else
+    } else if (event->kind == EVENT_CAVEAT || event->kind == EVENT_WARNING) {
+        AUTO_FREE char *text = escape_text(event->text);
+        profile_add_caveat(tally->profile, text);
+    } else {
         add_process_event(tally, event);
+    }
 }
 
 static char *stack_as_text(const struct stack *stack)

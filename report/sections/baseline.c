@@ -37,8 +37,8 @@ static void write_changes_as_html(const struct report *report, const struct sect
     markup_element(report->html->out, "p class=\"baseline\"", headline);
     html_sentences(report->html->out, summary_warnings(baseline));
     if (calls->rows.count)
-        html_table(report->html, calls);
-    html_table(report->html, run);
+        html_table(report->html, calls, NULL, false);
+    html_table(report->html, run, NULL, false);
     fputs(HTML_SECTION_END, report->html->out);
 }
 

@@ -1,5 +1,6 @@
 /* STILL IN: the calls that had not returned at the end. */
 #include "report/sections/text_parts.h"
+#include "report/views/rows.h"
 
 #include <string.h>
 
@@ -47,29 +48,23 @@ static bool is_stuck(const struct table_row *row)
 /* "4 idle in futex for up to 2.01 s" for each syscall, of the rows from FIRST on. */
 static text_list summarize(const struct table *table, size_t first)
 {
-    text_list items = {0};
-    AUTO_FREE bool *counted = allocated(calloc(table->rows.count + 1, sizeof(bool)));
+    struct ranking waits = {0}; /* the weight is threads, and the self weight the longest wait */
     for (size_t i = first; i < table->rows.count; i++) {
         const struct table_row *row = &table->rows.items[i];
-        int64_t threads = 0, longest_ns = 0;
-        if (counted[i])
-            continue;
-        for (size_t j = i; j < table->rows.count; j++) {
-            const struct table_row *other = &table->rows.items[j];
-            if (strcmp(other->scope.operation, row->scope.operation) != 0 ||
-                is_idle(other) != is_idle(row))
-                continue;
-            counted[j] = true;
-            threads += row_cell(other, COL_THREADS)->number;
-            longest_ns = MAX(longest_ns, row_cell(other, COL_ELAPSED)->number);
-        }
-        char *item = format_text("%s %s%s", format_count(threads).text,
-                                 is_idle(row) ? "idle in " : "in ", row->scope.operation);
-        if (longest_ns > 0)
-            append_item(&item, " ", "for %s%s", threads > 1 ? "up to " : "",
-                        format_duration(longest_ns).text);
+        AUTO_FREE char *name =
+            format_text("%sin %s", is_idle(row) ? "idle " : "", row->scope.operation);
+        struct ranked_name *wait = ranking_add(&waits, name, row_cell(row, COL_THREADS)->number);
+        wait->self_weight = MAX(wait->self_weight, row_cell(row, COL_ELAPSED)->number);
+    }
+    text_list items = {0};
+    ARRAY_FOREACH (wait, &waits.entries) {
+        char *item = format_text("%s %s", format_count((*wait)->weight).text, (*wait)->name);
+        if ((*wait)->self_weight > 0)
+            append_item(&item, " ", "for %s%s", (*wait)->weight > 1 ? "up to " : "",
+                        format_duration((*wait)->self_weight).text);
         ARRAY_PUSH(&items, item);
     }
+    ranking_clear(&waits);
     return items;
 }
 

@@ -55,7 +55,7 @@ static int compare_scopes(const struct scope *left, const struct scope *right)
 
 static size_t hash_group(const void *entry, size_t bucket_count)
 {
-    const struct scope *scope = &((const struct group *)entry)->row.scope;
+    const struct scope *scope = &((const struct table_row *)entry)->scope;
     const char *texts[] = {scope->host, scope->name, scope->operation, scope->target};
     uint64_t hash = (uintptr_t)scope->process + scope->tid;
     for (size_t i = 0; i < COUNT_OF(texts); i++)
@@ -65,8 +65,8 @@ static size_t hash_group(const void *entry, size_t bucket_count)
 
 static bool same_group(const void *left_entry, const void *right_entry)
 {
-    const struct scope *left = &((const struct group *)left_entry)->row.scope;
-    const struct scope *right = &((const struct group *)right_entry)->row.scope;
+    const struct scope *left = &((const struct table_row *)left_entry)->scope;
+    const struct scope *right = &((const struct table_row *)right_entry)->scope;
     return left->process == right->process && compare_scopes(left, right) == 0;
 }
 
@@ -130,14 +130,14 @@ static int64_t sort_value(const struct table_row *row, enum sort_key key)
 
 static int compare_groups(const void *left_entry, const void *right_entry, void *sort)
 {
-    const struct group *left = *(struct group *const *)left_entry;
-    const struct group *right = *(struct group *const *)right_entry;
+    const struct table_row *left = *(struct table_row *const *)left_entry;
+    const struct table_row *right = *(struct table_row *const *)right_entry;
     int order = largest_first(left->sort_value, right->sort_value);
     if (*(enum sort_key *)sort != SORT_NAME) {
-        order = order ?: largest_first(left->row.stats.total_ns, right->row.stats.total_ns);
-        order = order ?: largest_first(left->row.all_calls, right->row.all_calls);
+        order = order ?: largest_first(left->stats.total_ns, right->stats.total_ns);
+        order = order ?: largest_first(left->all_calls, right->all_calls);
     }
-    return order ?: compare_scopes(&left->row.scope, &right->row.scope);
+    return order ?: compare_scopes(&left->scope, &right->scope);
 }
 
 void table_row_add(struct table_row *into, const struct table_row *from)
@@ -159,18 +159,17 @@ static bool is_mostly_unclear_futex(const struct table_row *row)
 static void demote_unclear_futexes(group_list *list, size_t top, int64_t duration_ns)
 {
     enum { USUALLY_SHOWN = 10, NEGLIGIBLE_RATIO = 100 };
-    struct group **groups = list->items;
+    struct table_row **groups = list->items;
     size_t end = MIN(list->count, top ?: USUALLY_SHOWN);
     int64_t certain_ns = 0;
     for (size_t i = 0; i < list->count; i++)
-        add_to(&certain_ns,
-               is_mostly_unclear_futex(&groups[i]->row) ? 0 : groups[i]->row.stats.total_ns);
+        add_to(&certain_ns, is_mostly_unclear_futex(groups[i]) ? 0 : groups[i]->stats.total_ns);
     for (size_t at = end; at-- > 0;) {
-        struct group *group = groups[at];
-        if (!is_mostly_unclear_futex(&group->row) ||
-            certain_ns < MIN(group->row.stats.total_ns, duration_ns) / NEGLIGIBLE_RATIO)
+        struct table_row *group = groups[at];
+        if (!is_mostly_unclear_futex(group) ||
+            certain_ns < MIN(group->stats.total_ns, duration_ns) / NEGLIGIBLE_RATIO)
             continue;
-        memmove(groups + at, groups + at + 1, (--end - at) * sizeof(struct group *));
+        memmove(groups + at, groups + at + 1, (--end - at) * sizeof(struct table_row *));
         groups[end] = group;
     }
 }
@@ -181,23 +180,23 @@ group_list group_rows(const struct profile *profile, const struct query *query)
     Hash_table *index = allocated(hash_initialize(0, NULL, hash_group, same_group, NULL));
     struct row_filter filter = {source_for(query), query->scope, CLASSES_ALL};
     for (struct row_cursor at = {profile, .filter = filter}; next_row(&at);) {
-        struct group key = {.row.scope = scope_for(query, at.process, at.row)};
-        struct group *group = hash_lookup(index, &key);
+        struct table_row key = {.scope = scope_for(query, at.process, at.row)};
+        struct table_row *group = hash_lookup(index, &key);
         if (!group) {
-            group = NEW(struct group);
+            group = NEW(struct table_row);
             *group = key;
             ARRAY_PUSH(&groups, lookup_add(index, group));
         }
-        add_to_group(&group->row, query, at.process, at.row);
+        add_to_group(group, query, at.process, at.row);
     }
     hash_free(index);
     size_t kept = 0;
     ARRAY_FOREACH (entry, &groups) {
-        struct group *group = *entry;
+        struct table_row *group = *entry;
         if (!keeps_idle_groups(query))
-            group->row.all_calls = group->row.stats.calls;
-        group->sort_value = sort_value(&group->row, query->sort);
-        if (keeps_idle_groups(query) || group->row.stats.calls || group->row.stats.partial)
+            group->all_calls = group->stats.calls;
+        group->sort_value = sort_value(group, query->sort);
+        if (keeps_idle_groups(query) || group->stats.calls || group->stats.partial)
             groups.items[kept++] = group;
         else
             free(group);
@@ -205,7 +204,7 @@ group_list group_rows(const struct profile *profile, const struct query *query)
     groups.count = kept;
     enum sort_key sort = query->sort;
     if (kept)
-        qsort_r(groups.items, kept, sizeof(struct group *), compare_groups, &sort);
+        qsort_r(groups.items, kept, sizeof(struct table_row *), compare_groups, &sort);
     if (sort == SORT_TIME && query->classes == CLASSES_RANKED && (query->keys & KEY_OPERATION))
         demote_unclear_futexes(&groups, query->top, profile->duration_ns);
     return groups;

@@ -17,14 +17,10 @@ struct row_cursor {
 
 bool next_row(struct row_cursor *at);
 
-struct group {
-    struct table_row row; /* without cells */
-    int64_t sort_value;
-};
+typedef ARRAY_OF(struct table_row *) group_list;
 
-typedef ARRAY_OF(struct group *) group_list;
-
-/* All the rows of table_of_stats, in order. The caller frees each, and its stats. */
+/* All the rows of table_of_stats, in order and without cells. The caller frees each, and its stats.
+ */
 group_list group_rows(const struct profile *profile, const struct query *query);
 
 struct ranked_name {

@@ -133,11 +133,11 @@ struct table *table_of_stats(const struct profile *profile, const struct query *
     struct table_row rest = {.scope = query->scope};
     ARRAY_FOREACH (group, &groups) {
         if (query->top == 0 || table->rows.count < query->top) {
-            add_row(table, profile, query, &(*group)->row);
+            add_row(table, profile, query, *group);
         } else {
-            table_row_add(&rest, &(*group)->row);
+            table_row_add(&rest, *group);
             rest.rest++;
-            stats_clear(&(*group)->row.stats);
+            stats_clear(&(*group)->stats);
         }
         free(*group);
     }

@@ -67,6 +67,7 @@ struct table_row {
     int64_t all_calls;                  /* a process or thread has its idle calls here too */
     int64_t class_ns[WAIT_CLASS_COUNT]; /* even of classes that the query left out */
     int64_t resolution_ns;
+    int64_t sort_value;
     size_t rest; /* not 0 in a last row that sums this many that were cut */
 };
 

@@ -88,9 +88,8 @@ struct table *table_of_changes(const struct profile *profile, const struct repor
 /* Wall time, CPU time and peak memory of both runs, as text. */
 struct table *table_of_run_changes(const struct profile *profile, const struct profile *baseline);
 
-typedef ARRAY_OF(struct table *) table_list;
-
-/* What an opened row shows: what ROW selects, by syscall, by target, by process or by thread, as
- * far as each tells something new. The tables keep ROW's order and top. */
-table_list breakdown_new(const struct profile *profile, const struct query *row);
-void breakdown_free(table_list *tables);
+/* What an opened row shows: what ROW selects, by syscall, by target, and by process or thread.
+ * WHICH counts those from 0. The table keeps ROW's order and top, and is NULL if it would add
+ * nothing. */
+enum { BREAKDOWN_COUNT = 3 };
+struct table *table_of_breakdown(const struct profile *profile, struct query row, int which);

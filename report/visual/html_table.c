@@ -174,10 +174,12 @@ static void write_opened_row(const struct html_layout *layout, const struct tabl
 
     struct query query = *layout->breakdown;
     query.scope = row->scope;
-    table_list tables = breakdown_new(layout->page->profile, &query);
-    ARRAY_FOREACH (table, &tables)
-        write_table((struct html_layout){.page = layout->page, .table = *table, .nested = true});
-    breakdown_free(&tables);
+    query.top = BREAKDOWN_ROWS;
+    for (int i = 0; i < BREAKDOWN_COUNT; i++) {
+        AUTO_TABLE struct table *table = table_of_breakdown(layout->page->profile, query, i);
+        if (table)
+            write_table((struct html_layout){.page = layout->page, .table = table, .nested = true});
+    }
     fputs("</div></div></td></tr>", out);
 }
 
@@ -203,24 +205,17 @@ static void write_table(struct html_layout layout)
     free(layout.columns.items);
 }
 
-void html_table(struct html_page *page, const struct table *table)
+void html_table(struct html_page *page, const struct table *table, const struct query *query,
+                bool open_first)
 {
-    write_table((struct html_layout){.page = page, .table = table});
-}
-
-void html_table_of_stats(struct html_page *page, const struct table *table, struct query query,
-                         bool open_first)
-{
-    query.top = BREAKDOWN_ROWS;
-    write_table((struct html_layout){
-        .page = page, .table = table, .breakdown = &query, .open_first = open_first});
+    write_table((struct html_layout){page, table, query, .open_first = open_first});
 }
 
 void html_titled_table(struct html_page *page, const char *title, struct table *table)
 {
     if (table->rows.count) {
         markup_element(page->out, "h3", title);
-        html_table(page, table);
+        html_table(page, table, NULL, false);
     }
     table_free(table);
 }

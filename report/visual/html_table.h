@@ -11,12 +11,10 @@ struct html_page {
     unsigned marks; /* that its tables have shown */
 };
 
-void html_table(struct html_page *page, const struct table *table);
-
-/* The same, for the result of QUERY. Each row opens to its histogram and breakdown, and the first
- * is open already if OPEN_FIRST. */
-void html_table_of_stats(struct html_page *page, const struct table *table, struct query query,
-                         bool open_first);
+/* If TABLE came from a QUERY, each row opens to its histogram and breakdown, and the first is open
+ * already if OPEN_FIRST. QUERY may be NULL. */
+void html_table(struct html_page *page, const struct table *table, const struct query *query,
+                bool open_first);
 
 /* Writes nothing if TABLE is empty. Frees TABLE. */
 void html_titled_table(struct html_page *page, const char *title, struct table *table);
