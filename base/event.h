@@ -27,7 +27,7 @@ struct thread_identity {
 /* Frames and stacks are interned: equal ones share an address for as long as their source lives. */
 struct frame {
     const char *library;
-    /* Reads symbol tables the first time, so a sink must leave it to the reporting thread. */
+    /* The first call reads symbol tables, so a sink must defer it to the reporting thread. */
     const char *(*function)(const struct frame *frame);
 };
 
@@ -42,14 +42,14 @@ enum wait_class { WAIT_WORK, WAIT_BLOCKED, WAIT_IDLE, WAIT_UNCLEAR };
 
 struct suspect {
     const char *description;
-    bool seen; /* else inferred */
+    bool seen; /* observed directly, not inferred */
 };
 
 struct wakeup_detail {
     int cpu;
     const char *policy;
     int64_t timer_slack_ns;
-    int64_t timer_wait_ns; /* this and cpu_wait_ns divide the lateness */
+    int64_t timer_wait_ns; /* with cpu_wait_ns, the parts of the lateness */
     int64_t cpu_wait_ns;
     const struct suspect *suspects;
     size_t suspect_count;
@@ -58,7 +58,7 @@ struct wakeup_detail {
 /* Something that took time. For a wake-up, the time is the lateness. */
 struct span {
     enum span_kind kind;
-    const char *operation; /* keeps its address and text for the whole run */
+    const char *operation; /* the pointer stays valid for the whole run */
     int64_t start_ns;      /* CLOCK_MONOTONIC */
     int64_t duration_ns;
     int64_t cpu_ns; /* or UNMEASURED */
@@ -68,7 +68,7 @@ struct span {
     enum wait_class wait_class;
     bool partial;              /* cut by the start or end of the trace */
     bool unfinished;           /* partial, and has no result */
-    uint32_t weight;           /* 0: seen, once. Else an estimate of this many unseen like it. */
+    uint32_t weight;           /* 0 if observed. Else it is an estimate of this many spans. */
     const char *target;        /* file or peer, or NULL */
     const char *second_target; /* rename's and sendfile's other one, or NULL */
     const char *arguments;     /* decoded, without brackets; NULL unless a line was asked for */
@@ -79,7 +79,7 @@ struct span {
 
 /* A thread found on a CPU. */
 struct sample {
-    int64_t cpu_ns; /* the time that it stands for */
+    int64_t cpu_ns; /* the CPU time that the sample represents */
     const struct stack *stack;
 };
 
@@ -129,7 +129,7 @@ enum event_kind {
     EVENT_WARNING, /* a caveat that the user should also see at once */
 };
 
-/* Text is raw bytes from the target. Unless said otherwise, pointers last for one delivery. */
+/* Text is raw bytes from the target. Unless noted, pointers are valid only during delivery. */
 struct event {
     enum event_kind kind;
     const struct process_identity *process;

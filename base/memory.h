@@ -1,5 +1,5 @@
-/* Allocation, growing arrays and scoped clean-up. Running out of memory aborts, which a target
- * survives as it does any other death of lattrace. */
+/* Allocation, growing arrays and scoped clean-up. Running out of memory aborts. That is safe for
+ * the target, which survives any death of lattrace. */
 #pragma once
 
 #include <stdarg.h>

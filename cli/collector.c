@@ -20,12 +20,12 @@ void collect(struct collector *collector, int64_t end_ns)
         console_warning(outputs_console(collector->outputs), warning);
     outputs_write_lines(collector->outputs, collector->recorder, false);
 
-    struct profile *news = recorder_take(collector->recorder, end_ns);
+    struct profile *latest = recorder_take(collector->recorder, end_ns);
     if (collector->interval)
-        profile_append(collector->interval, news);
+        profile_append(collector->interval, latest);
     if (collector->screen)
-        profile_append(collector->screen, news);
-    profile_absorb(collector->total, news);
+        profile_append(collector->screen, latest);
+    profile_absorb(collector->total, latest);
 }
 
 void collect_if_needed(struct collector *collector, int64_t end_ns)

@@ -8,7 +8,7 @@ struct collector {
     struct recorder *recorder;
     struct profile *total;
     struct profile *interval; /* NULL unless intervals are reported */
-    struct profile *screen;   /* likewise for the live view */
+    struct profile *screen;   /* NULL unless the live view is open */
 };
 
 struct collector collector_new(struct outputs *outputs, const struct recorder_options *options);
@@ -16,8 +16,8 @@ void collector_free(struct collector *collector);
 
 /* Also passes on warnings and call lines. END_NS is on the spans' clock. */
 void collect(struct collector *collector, int64_t end_ns);
-/* Passes on call lines, but leaves the rest until the recorder asks: frames are named when they
- * are collected, and a JIT may write their names only as it exits. */
+/* Passes on call lines, but collects only if the recorder is filling up. Collecting resolves
+ * symbols, and a JIT may write its perf map only as it exits. */
 void collect_if_needed(struct collector *collector, int64_t end_ns);
-/* Like collect, and leaves no line behind. */
+/* Like collect, but writes every line even if a reader is behind. */
 void collect_last(struct collector *collector, int64_t end_ns);

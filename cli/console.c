@@ -16,7 +16,7 @@ static char *format_message(const char *format, va_list arguments)
     return format_text("lattrace: %s\n", escaped);
 }
 
-void complain(const char *format, ...)
+void print_error(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -30,7 +30,7 @@ static void put(struct console *console, char *text)
     stream_write(console->stream, text, strlen(text));
 }
 
-static void say(struct console *console, char *message)
+static void queue_message(struct console *console, char *message)
 {
     console_clear_status(console);
     if (console->holding)
@@ -45,7 +45,7 @@ void console_notice(struct console *console, const char *format, ...)
         return;
     va_list arguments;
     va_start(arguments, format);
-    say(console, format_message(format, arguments));
+    queue_message(console, format_message(format, arguments));
     va_end(arguments);
 }
 
@@ -53,13 +53,13 @@ void console_error(struct console *console, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    say(console, format_message(format, arguments));
+    queue_message(console, format_message(format, arguments));
     va_end(arguments);
 }
 
 void console_warning(struct console *console, const char *text)
 {
-    say(console, format_text("lattrace: %s\n", text));
+    queue_message(console, format_text("lattrace: %s\n", text));
 }
 
 void console_show_status(struct console *console, const char *text)

@@ -4,10 +4,10 @@
 #include "base/memory.h"
 #include "cli/stream.h"
 
-/* Waits for stderr, so it is for when no process is being traced. */
-void complain(const char *format, ...) PRINTF_LIKE(1);
+/* Blocks on stderr, so use it only while no process is traced. */
+void print_error(const char *format, ...) PRINTF_LIKE(1);
 
-/* Nothing that follows ever waits. */
+/* The console functions never block. */
 struct console {
     struct stream *stream;
     bool quiet;
@@ -26,6 +26,6 @@ void console_warning(struct console *console, const char *text);
 void console_show_status(struct console *console, const char *text);
 void console_clear_status(struct console *console);
 
-/* Keeps messages back while something else has the screen. */
+/* Between these two, messages are queued, since the live view has the screen. */
 void console_hold(struct console *console);
 void console_release(struct console *console);

@@ -26,13 +26,13 @@ bool is_same_file(const char *name, const char *other_name)
 
 void standard_streams_open(struct standard_streams *standard)
 {
-    standard->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    standard->errors = stream_new(STDERR_FILENO, standard->wake);
+    standard->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    standard->errors = stream_new(STDERR_FILENO, standard->wake_fd);
 
     /* One queue keeps notices and reports in order. */
     struct stat output;
     bool same = fstat(STDOUT_FILENO, &output) == 0 && writes_to(STDERR_FILENO, &output);
-    standard->output = same ? standard->errors : stream_new(STDOUT_FILENO, standard->wake);
+    standard->output = same ? standard->errors : stream_new(STDOUT_FILENO, standard->wake_fd);
 }
 
 void standard_streams_close(struct standard_streams *standard)
@@ -40,7 +40,7 @@ void standard_streams_close(struct standard_streams *standard)
     if (standard->output != standard->errors)
         stream_free(standard->output);
     stream_free(standard->errors);
-    close(standard->wake);
+    close(standard->wake_fd);
 }
 
 struct destination destination_of_stream(struct stream *stream, const char *name)
@@ -60,14 +60,14 @@ static struct stream *find_standard_stream(const char *name,
                                              : NULL;
 }
 
-/* Whoever holds the descriptor would not see a file that replaced it. */
+/* A process that holds the descriptor would not see a file renamed over it. */
 static bool names_a_descriptor(const char *name)
 {
     return strncmp(name, "/dev/fd/", strlen("/dev/fd/")) == 0 ||
            strncmp(name, "/proc/", strlen("/proc/")) == 0;
 }
 
-static bool open_file(struct destination *destination, bool appends, int wake)
+static bool open_file(struct destination *destination, bool appends, int wake_fd)
 {
     const char *name = destination->name;
     int descriptor = open(name, O_WRONLY | O_NOCTTY | O_CLOEXEC);
@@ -85,10 +85,10 @@ static bool open_file(struct destination *destination, bool appends, int wake)
     }
     if (appends || !destination->path) {
         destination->descriptor = descriptor;
-        destination->stream = stream_new(descriptor, wake);
+        destination->stream = stream_new(descriptor, wake_fd);
         return true;
     }
-    /* Whoever collects the file must never find it empty. */
+    /* A program that polls for the file must never find it empty. */
     close(descriptor);
     if (destination->created)
         unlink(destination->path);
@@ -105,7 +105,7 @@ bool destination_open(struct destination *destination, const char *name, bool ap
         return fcntl(STDOUT_FILENO, F_GETFL) & (O_WRONLY | O_RDWR);
     }
     *destination = destination_of_stream(find_standard_stream(name, standard), name);
-    return destination->stream || open_file(destination, appends, standard->wake);
+    return destination->stream || open_file(destination, appends, standard->wake_fd);
 }
 
 void destination_close(struct destination *destination)
@@ -129,7 +129,7 @@ void destination_write(struct destination *destination, char *bytes, size_t size
         free(bytes);
         return;
     }
-    /* EINVAL: it is no regular file. */
+    /* EINVAL means that it is not a regular file. */
     if (first && destination->descriptor >= 0 && ftruncate(destination->descriptor, 0) != 0 &&
         errno != EINVAL)
         destination->error = errno;

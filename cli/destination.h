@@ -8,7 +8,7 @@
 struct standard_streams {
     struct stream *output; /* the same as errors if they lead to the same place */
     struct stream *errors;
-    int wake; /* for any stream */
+    int wake_fd; /* the eventfd that all streams share */
 };
 
 struct destination {
@@ -26,8 +26,8 @@ void standard_streams_open(struct standard_streams *standard);
 void standard_streams_close(struct standard_streams *standard);
 
 struct destination destination_of_stream(struct stream *stream, const char *name);
-/* Makes sure that NAME can be written, but leaves what it holds. "-" is stdout. Unless APPENDS,
- * each write replaces a regular file. False with errno on failure. */
+/* Checks that NAME can be written, without truncating it. "-" is stdout. Unless APPENDS, each write
+ * replaces a regular file. False with errno on failure. */
 bool destination_open(struct destination *destination, const char *name, bool appends,
                       const struct standard_streams *standard);
 bool is_same_file(const char *name, const char *other_name);

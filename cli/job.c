@@ -19,8 +19,9 @@ static sigset_t signal_set(const int *numbers)
     return set;
 }
 
-/* Runs only inside job_poll, which it ends. The signal is blocked again on return. */
-static void put_back(int number, siginfo_t *signal, UNUSED void *context)
+/* This handler runs only inside job_poll's ppoll, to interrupt it. It queues the signal again for
+ * job_next_signal, since the signal is blocked again on return. */
+static void requeue_signal(int number, siginfo_t *signal, UNUSED void *context)
 {
     syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), number, signal);
 }
@@ -34,10 +35,10 @@ static void set_action(const sigset_t *set, struct sigaction action)
     }
 }
 
-static void watch(const sigset_t *set)
+static void block_and_catch(const sigset_t *set)
 {
     pthread_sigmask(SIG_BLOCK, set, NULL);
-    set_action(set, (struct sigaction){.sa_sigaction = put_back, .sa_flags = SA_SIGINFO});
+    set_action(set, (struct sigaction){.sa_sigaction = requeue_signal, .sa_flags = SA_SIGINFO});
 }
 
 static bool is_ignored(int number)
@@ -46,7 +47,7 @@ static bool is_ignored(int number)
     return sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
 }
 
-void survive_failed_writes(void)
+void ignore_write_signals(void)
 {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
@@ -54,41 +55,43 @@ void survive_failed_writes(void)
 
 struct job job_begin(bool has_command)
 {
-    survive_failed_writes();
+    ignore_write_signals();
 
-    /* SIGINT is ignored in the background of any script, but SIGHUP only on purpose, by nohup. */
-    sigset_t taken =
+    /* A shell ignores SIGINT in any background job, so it is handled anyway. An ignored SIGHUP
+     * means nohup, and stays ignored. */
+    sigset_t handled =
         signal_set((const int[]){SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGWINCH, SIGCONT, 0});
     if (!is_ignored(SIGHUP))
-        sigaddset(&taken, SIGHUP);
+        sigaddset(&handled, SIGHUP);
 
-    /* These may be meant for a whole job, and a filtered command would die with lattrace. */
+    /* These may be sent to the whole process group. They must not kill lattrace, since a command
+     * under the seccomp filter cannot run without it. */
     if (has_command) {
-        sigset_t unheeded = signal_set((const int[]){SIGUSR2, SIGALRM, 0});
+        sigset_t blocked = signal_set((const int[]){SIGUSR2, SIGALRM, 0});
         for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
-            sigaddset(&unheeded, number);
-        pthread_sigmask(SIG_BLOCK, &unheeded, NULL);
+            sigaddset(&blocked, number);
+        pthread_sigmask(SIG_BLOCK, &blocked, NULL);
     }
-    struct job job = {.signals = taken,
+    struct job job = {.signals = handled,
                       .stops = signal_set((const int[]){SIGTSTP, SIGTTIN, SIGTTOU, 0})};
     pthread_sigmask(SIG_BLOCK, &job.stops, NULL);
     for (int number = SIGTSTP; number <= SIGTTOU; number++) {
         if (is_ignored(number))
             sigdelset(&job.stops, number);
     }
-    watch(&job.signals);
-    watch(&job.stops);
+    block_and_catch(&job.signals);
+    block_and_catch(&job.stops);
     return job;
 }
 
-void job_poll(const struct job *job, bool heed_stops, struct pollfd *watched, size_t count,
+void job_poll(const struct job *job, bool accept_stops, struct pollfd *watched, size_t count,
               const struct timespec *timeout)
 {
     sigset_t mask;
     pthread_sigmask(SIG_BLOCK, NULL, &mask);
     for (int number = 1; number < SIGRTMIN; number++) {
         if (sigismember(&job->signals, number) == 1 ||
-            (heed_stops && sigismember(&job->stops, number) == 1))
+            (accept_stops && sigismember(&job->stops, number) == 1))
             sigdelset(&mask, number);
     }
     ppoll(watched, count, timeout, &mask);
@@ -114,11 +117,12 @@ void job_stop(const struct job *job)
 {
     set_action(&job->stops, (struct sigaction){.sa_handler = SIG_DFL});
     pthread_sigmask(SIG_UNBLOCK, &job->stops, NULL);
-    watch(&job->stops);
+    block_and_catch(&job->stops);
 }
 
-/* Ctrl-Z reaches lattrace as well, but a program that suspends itself may signal only itself. Any
- * other stop is left to whoever caused it: a stopped lattrace could not pass on their SIGCONT. */
+/* Ctrl-Z reaches lattrace as well, but a program that suspends itself may signal only itself, so
+ * lattrace follows it. It does not follow other stops, because it could not pass on their SIGCONT
+ * while stopped. */
 void job_notice_command_stop(int signal)
 {
     AUTO_CLOSE int terminal = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
@@ -126,7 +130,7 @@ void job_notice_command_stop(int signal)
         kill(getpid(), SIGTSTP);
 }
 
-int job_mirror_status(int wait_status)
+int job_exit_status(int wait_status)
 {
     if (!WIFSIGNALED(wait_status))
         return WEXITSTATUS(wait_status);
@@ -147,25 +151,25 @@ void reserve_standard_descriptors(void)
     }
 }
 
-struct lent_terminal job_hide_terminal(void)
+struct saved_stdio job_redirect_stdio(void)
 {
-    struct lent_terminal lent = {{-1, -1, -1}};
-    AUTO_CLOSE int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+    struct saved_stdio stdio = {{-1, -1, -1}};
+    AUTO_CLOSE int null_device = open("/dev/null", O_RDWR | O_CLOEXEC);
     for (int descriptor = 0; descriptor <= STDERR_FILENO; descriptor++) {
         if (isatty(descriptor)) {
-            lent.saved[descriptor] = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
-            dup2(nothing, descriptor);
+            stdio.saved[descriptor] = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
+            dup2(null_device, descriptor);
         }
     }
-    return lent;
+    return stdio;
 }
 
-void job_return_terminal(struct lent_terminal lent)
+void job_restore_stdio(struct saved_stdio stdio)
 {
     for (int descriptor = 0; descriptor <= STDERR_FILENO; descriptor++) {
-        if (lent.saved[descriptor] >= 0) {
-            dup2(lent.saved[descriptor], descriptor);
-            close(lent.saved[descriptor]);
+        if (stdio.saved[descriptor] >= 0) {
+            dup2(stdio.saved[descriptor], descriptor);
+            close(stdio.saved[descriptor]);
         }
     }
 }

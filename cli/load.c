@@ -9,7 +9,7 @@
 #include <limits.h>
 #include <string.h>
 
-enum { PIECE_SIZE = 128 << 10 };
+enum { BLOCK_BYTES = 128 << 10 };
 
 #define NOT_LOADABLE \
     "neither a run saved with -o FILE.json nor a log of strace -T (uncompressed, in UTF-8)"
@@ -17,7 +17,7 @@ enum { PIECE_SIZE = 128 << 10 };
 struct input {
     const char *name;
     FILE *file;
-    char *bytes; /* the latest piece */
+    char *bytes; /* the latest block */
     size_t size;
 };
 
@@ -33,15 +33,15 @@ struct loader {
     const char *log_name;
 };
 
-static bool refuse(struct loader *loader, const char *name, const char *cause)
+static bool load_error(struct loader *loader, const char *name, const char *cause)
 {
     console_error(outputs_console(loader->outputs), "%s: %s", name, cause);
     return false;
 }
 
-static bool read_piece(struct input *input)
+static bool read_block(struct input *input)
 {
-    input->size = fread(input->bytes, 1, PIECE_SIZE, input->file);
+    input->size = fread(input->bytes, 1, BLOCK_BYTES, input->file);
     return input->size;
 }
 
@@ -58,19 +58,19 @@ static bool load_saved_run(struct loader *loader, struct input *input)
 {
     AUTO_FREE char *conflict = find_saved_run_conflict(loader->options);
     if (conflict && !loader->is_baseline)
-        return refuse(loader, input->name, conflict);
+        return load_error(loader, input->name, conflict);
 
-    /* A little past the limit, for the parser to refuse. */
+    /* Read a little past the limit, so that the parser reports it. */
     AUTO_FREE char *bytes = NULL, *error = NULL;
     size_t size;
     FILE *whole = allocated(open_memstream(&bytes, &size));
     do
         fwrite(input->bytes, 1, input->size, whole);
-    while (ftell(whole) <= (long)SAVED_RUN_MAX_MIB << 20 && read_piece(input));
+    while (ftell(whole) <= (long)SAVED_RUN_MAX_MIB << 20 && read_block(input));
     fclose(whole);
     struct profile *run = saved_run_parse(bytes, size, &error);
     if (!run)
-        return refuse(loader, input->name, error);
+        return load_error(loader, input->name, error);
     merge_run(loader, run);
     return true;
 }
@@ -114,7 +114,7 @@ static bool close_log(struct loader *loader)
     if (!loader->log)
         return true;
     if (!strace_log_finish(loader->log))
-        return refuse(loader, loader->log_name, NOT_LOADABLE);
+        return load_error(loader, loader->log_name, NOT_LOADABLE);
     collect_last(&loader->collector, strace_log_time(loader->log));
     merge_run(loader, loader->collector.total);
     loader->collector.total = NULL;
@@ -122,8 +122,8 @@ static bool close_log(struct loader *loader)
     return true;
 }
 
-/* Here no process waits, so lines wait for their reader and none is dropped. */
-static bool keep_up(struct loader *loader)
+/* No traced process is waiting, so this can block on the reader and drop no lines. */
+static bool drain_recorder(struct loader *loader)
 {
     bool has_lines = loader->options->recording.lines && !loader->is_baseline;
     if (has_lines && !outputs_wait(loader->outputs, -1))
@@ -145,23 +145,23 @@ static bool load_log(struct loader *loader, struct input *input)
     do {
         if (!strace_log_feed(loader->log, input->bytes, input->size))
             break;
-        if (!keep_up(loader))
+        if (!drain_recorder(loader))
             return false;
-    } while (read_piece(input));
-    const char *fault = strace_log_end_file(loader->log);
-    return fault ? refuse(loader, input->name, fault) : keep_up(loader);
+    } while (read_block(input));
+    const char *error = strace_log_end_file(loader->log);
+    return error ? load_error(loader, input->name, error) : drain_recorder(loader);
 }
 
 static bool load_input(struct loader *loader, struct input *input)
 {
     /* strace -ff leaves an empty file for a thread that made none of the chosen calls. */
-    if (!read_piece(input) && !ferror(input->file) && !tid_in_name(input->name))
-        return refuse(loader, input->name, "the file is empty");
+    if (!read_block(input) && !ferror(input->file) && !tid_in_name(input->name))
+        return load_error(loader, input->name, "the file is empty");
     if (ferror(input->file))
-        return refuse(loader, input->name, strerror(errno));
+        return load_error(loader, input->name, strerror(errno));
     bool loaded = saved_run_recognize(input->bytes, input->size) ? load_saved_run(loader, input)
                                                                  : load_log(loader, input);
-    return loaded && (!ferror(input->file) || refuse(loader, input->name, "read error"));
+    return loaded && (!ferror(input->file) || load_error(loader, input->name, "read error"));
 }
 
 static bool load_file(struct loader *loader, const char *name)
@@ -169,8 +169,8 @@ static bool load_file(struct loader *loader, const char *name)
     bool is_stdin = strcmp(name, "-") == 0;
     FILE *file = is_stdin ? stdin : fopen(name, "re");
     if (!file)
-        return refuse(loader, name, strerror(errno));
-    AUTO_FREE char *bytes = allocated(malloc(PIECE_SIZE));
+        return load_error(loader, name, strerror(errno));
+    AUTO_FREE char *bytes = allocated(malloc(BLOCK_BYTES));
     bool loaded = load_input(loader, &(struct input){is_stdin ? "stdin" : name, file, bytes, 0});
     if (!is_stdin)
         fclose(file);

@@ -3,7 +3,7 @@
 
 #include "cli/outputs.h"
 
-/* Each returns NULL if a file cannot be used, which it has then said. "-" is stdin. */
+/* Each prints an error and returns NULL if a file cannot be used. "-" is stdin. */
 
 /* The files of --load, merged. */
 struct profile *load_runs(const struct options *options, struct outputs *outputs);

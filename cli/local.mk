@@ -3,7 +3,6 @@ lattrace_SOURCES += \
 	cli/conflicts.c \
 	cli/console.c cli/console.h \
 	cli/destination.c cli/destination.h \
-	cli/ending.c \
 	cli/job.c cli/job.h \
 	cli/load.c cli/load.h \
 	cli/main.c \
@@ -12,6 +11,7 @@ lattrace_SOURCES += \
 	cli/outputs.c cli/outputs.h \
 	cli/replace.c cli/replace.h \
 	cli/session.c cli/session.h \
+	cli/shutdown.c \
 	cli/stream.c cli/stream.h \
 	cli/trace.c
 

@@ -17,7 +17,7 @@ static int close_stdout(int wait_status)
 {
     if (fflush(stdout) == 0 && !ferror(stdout))
         return wait_status;
-    complain("cannot write to stdout: %s", strerror(errno));
+    print_error("cannot write to stdout: %s", strerror(errno));
     return FAILED;
 }
 
@@ -47,7 +47,7 @@ static int report_now(const struct options *options, struct outputs *outputs)
 static int run_with_outputs(struct options *options)
 {
     if (options->mode != MODE_TRACE)
-        survive_failed_writes();
+        ignore_write_signals();
     struct outputs *outputs = outputs_open(options);
     if (!outputs)
         return FAILED;
@@ -90,5 +90,5 @@ int main(int argc, char **argv)
     struct options options;
     int wait_status = options_parse(&options, argc, argv) ? run(&options) : FAILED;
     options_free(&options);
-    return job_mirror_status(wait_status);
+    return job_exit_status(wait_status);
 }

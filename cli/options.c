@@ -144,7 +144,7 @@ static char *take_option(struct options *options, int key, const char *value)
 }
 
 /* The shell splits `-p $(pidof nginx)` and `--load *.json` into several words. */
-static char *take_bare_word(struct options *options, struct argp_state *state, const char *word)
+static char *take_operand(struct options *options, struct argp_state *state, const char *word)
 {
     if (options->given[OPT_LOAD] && !state->quoted)
         return take_name(OPT_LOAD, &options->loads, word);
@@ -165,7 +165,7 @@ static error_t parse_key(int key, char *value, struct argp_state *state)
     if (key == ARGP_KEY_INIT) {
         state->err_stream = NULL; /* getopt's one line is enough */
     } else if (key == ARGP_KEY_ARG) {
-        error = take_bare_word(options, state, value);
+        error = take_operand(options, state, value);
     } else if (key > 0 && key < OPT_COUNT) {
         options->given[key] = true;
         error = take_option(options, key, value);
@@ -173,7 +173,7 @@ static error_t parse_key(int key, char *value, struct argp_state *state)
         return ARGP_ERR_UNKNOWN;
     }
     if (error)
-        complain("%s", error);
+        print_error("%s", error);
     return error ? EINVAL : 0;
 }
 
@@ -268,7 +268,7 @@ bool options_parse(struct options *options, int argc, char **argv)
     fill_report_options(options);
     AUTO_FREE char *conflict = find_conflict(options);
     if (conflict)
-        complain("%s", conflict);
+        print_error("%s", conflict);
     return !conflict;
 }
 

@@ -36,7 +36,7 @@ struct options {
     word_list loads;
     const char *baseline;
 
-    /* What the first three point to. */
+    /* trace, recording and report point into these. */
     pid_list pids;
     word_list names, paths;
     struct selection *calls, *histogram_calls;
@@ -44,7 +44,7 @@ struct options {
     bool given[OPT_COUNT];
 };
 
-/* False if the command line is wrong, which it has then said. Free OPTIONS either way. */
+/* Prints an error and returns false if the command line is wrong. Free OPTIONS either way. */
 bool options_parse(struct options *options, int argc, char **argv);
 void options_free(struct options *options);
 

@@ -10,7 +10,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-/* Past this a reader counts as stuck, and gets nothing more until the final report. */
+/* A reader that is this far behind gets nothing more until the final report. */
 enum { BACKLOG_LIMIT = 4 << 20 };
 
 struct output {
@@ -29,11 +29,11 @@ struct outputs {
     struct console console;
     ARRAY_OF(struct output) list;
     int events;    /* an epoll */
-    bool finished; /* from now on a reader may leave once it has all */
+    bool finished; /* the final report is queued, so a reader may close its pipe */
 };
 
-/* Only a saved run keeps all that it was made from. */
-static bool destroys_an_input(const struct options *options, const char *name, enum format format)
+/* Overwriting an input is allowed only with JSON, which loses none of its data. */
+static bool overwrites_an_input(const struct options *options, const char *name, enum format format)
 {
     bool is_input = options->baseline && is_same_file(name, options->baseline);
     for (size_t i = 0; i < options->loads.count; i++)
@@ -52,18 +52,18 @@ static bool add_output(struct outputs *outputs, const char *name)
     bool appends = output.format == FORMAT_TEXT || output.takes_lines;
     if (!name) {
         output.destination = destination_of_stream(outputs->standard.errors, "stderr");
-    } else if (destroys_an_input(options, name, output.format)) {
-        complain("-o %s would overwrite an input; choose another name", name);
+    } else if (overwrites_an_input(options, name, output.format)) {
+        print_error("-o %s would overwrite an input; choose another name", name);
         return false;
     } else if (!destination_open(&output.destination, name, appends, &outputs->standard)) {
-        complain("cannot write to %s: %s", output.destination.name, strerror(errno));
+        print_error("cannot write to %s: %s", output.destination.name, strerror(errno));
         return false;
     }
     ARRAY_PUSH(&outputs->list, output);
     return true;
 }
 
-/* Lines have no place in a document, so they go where the report would have without -o. */
+/* If no output can take call lines, they go to stdout, or to stderr if stdout is in use. */
 static void find_place_for_lines(struct outputs *outputs)
 {
     bool stdout_taken = outputs->options->trace.command;
@@ -98,20 +98,19 @@ static bool add_outputs(struct outputs *outputs)
         find_place_for_lines(outputs);
     ARRAY_FOREACH (output, &outputs->list) {
         if (options->live && output->takes_lines && is_on_terminal(output)) {
-            complain("--live needs the whole screen: send the lines of -C or --slow to a file "
-                     "with -o FILE.txt");
+            print_error("--live needs the whole screen: send the lines of -C or --slow to a file "
+                        "with -o FILE.txt");
             return false;
         }
     }
     return true;
 }
 
-/* A pipe that has lost its reader raises EPOLLERR unasked. Files cannot be watched, and need not.
- */
+/* epoll always reports EPOLLERR for a pipe with no reader. It refuses regular files, harmlessly. */
 static void watch_outputs(struct outputs *outputs)
 {
     outputs->events = epoll_create1(EPOLL_CLOEXEC);
-    epoll_ctl(outputs->events, EPOLL_CTL_ADD, outputs->standard.wake,
+    epoll_ctl(outputs->events, EPOLL_CTL_ADD, outputs->standard.wake_fd,
               &(struct epoll_event){.events = EPOLLIN});
     ARRAY_FOREACH (output, &outputs->list) {
         if (!is_on_terminal(output))
@@ -150,7 +149,7 @@ struct console *outputs_console(struct outputs *outputs)
     return &outputs->console;
 }
 
-static bool is_stuck(const struct output *output)
+static bool is_backlogged(const struct output *output)
 {
     return destination_status(&output->destination).backlog > BACKLOG_LIMIT;
 }
@@ -167,7 +166,7 @@ void outputs_write_lines(struct outputs *outputs, struct recorder *recorder, boo
     if (!outputs->options->recording.lines)
         return;
     ARRAY_FOREACH (output, &outputs->list) {
-        if (output->takes_lines && !last && is_stuck(output))
+        if (output->takes_lines && !last && is_backlogged(output))
             return;
     }
     AUTO_FREE char *bytes = NULL;
@@ -188,7 +187,7 @@ static void write_report(struct outputs *outputs, struct output *output,
     int descriptor = destination_descriptor(&output->destination);
     view.colour = colour_is_allowed() && is_capable_terminal(descriptor);
     view.width = terminal_columns(descriptor);
-    bool among_others = output->destination.stream && (heading || output->takes_lines);
+    bool is_one_of_several = output->destination.stream && (heading || output->takes_lines);
 
     char *bytes;
     size_t size;
@@ -197,7 +196,7 @@ static void write_report(struct outputs *outputs, struct output *output,
         fputc('\n', out);
     if (output->format == FORMAT_TEXT && heading)
         fprintf(out, "=== %s ===\n", heading);
-    if (output->format == FORMAT_JSON && among_others)
+    if (output->format == FORMAT_JSON && is_one_of_several)
         report_write_json_line(out, profile);
     else
         report_write(out, output->format, profile, &view);
@@ -230,7 +229,7 @@ void outputs_write_interval(struct outputs *outputs, const struct profile *inter
         if (!output->takes_reports || !profile ||
             (outputs->console.holding && is_on_terminal(output)))
             continue;
-        if (!is_stuck(output)) {
+        if (!is_backlogged(output)) {
             write_report(outputs, output, profile, heading);
             output->had_interval = true;
         } else if (!output->missed_interval) {
@@ -279,7 +278,7 @@ static void add_stream_status(struct outputs_status *status, struct stream_statu
 
 struct outputs_status outputs_check(struct outputs *outputs)
 {
-    eventfd_read(outputs->standard.wake, &(eventfd_t){0});
+    eventfd_read(outputs->standard.wake_fd, &(eventfd_t){0});
     struct epoll_event events[8];
     int count = epoll_wait(outputs->events, events, COUNT_OF(events), 0);
     for (int i = 0; i < count; i++) {
@@ -301,11 +300,11 @@ struct outputs_status outputs_check(struct outputs *outputs)
 
 bool outputs_wait(struct outputs *outputs, int timeout_ms)
 {
-    struct pollfd news = {.fd = outputs->events, .events = POLLIN};
+    struct pollfd events = {.fd = outputs->events, .events = POLLIN};
     struct outputs_status status;
     do
         status = outputs_check(outputs);
-    while (status.writing && poll(&news, 1, timeout_ms) != 0);
+    while (status.writing && poll(&events, 1, timeout_ms) != 0);
     return !status.failed;
 }
 

@@ -7,7 +7,8 @@
 
 struct outputs;
 
-/* NULL if one cannot be written, which it has then said. Starts no thread and harms no file. */
+/* Prints an error and returns NULL if one cannot be written. It starts no thread and truncates no
+ * file. */
 struct outputs *outputs_open(const struct options *options);
 /* Drops what is still unwritten. */
 void outputs_close(struct outputs *outputs);
@@ -16,7 +17,7 @@ struct console *outputs_console(struct outputs *outputs);
 
 /* Leaves the lines in RECORDER if readers are far behind, unless these are the LAST. */
 void outputs_write_lines(struct outputs *outputs, struct recorder *recorder, bool last);
-/* Streams get INTERVAL, and files that are replaced get TOTAL. HEADING parts it from the others. */
+/* Streams get INTERVAL under HEADING, and files that are replaced get TOTAL. */
 void outputs_write_interval(struct outputs *outputs, const struct profile *interval,
                             const struct profile *total, const char *heading);
 void outputs_write_final(struct outputs *outputs, const struct profile *total);
@@ -27,12 +28,12 @@ int outputs_descriptor(const struct outputs *outputs);
 struct outputs_status {
     bool failed;
     bool writing;
-    int64_t waiting_since_ns; /* if writing: when any stream last moved */
+    int64_t waiting_since_ns; /* if writing: when any stream last made progress */
 };
 
-/* Says what has failed since the last time, and clears outputs_descriptor. */
+/* Reports new write errors, and clears outputs_descriptor. */
 struct outputs_status outputs_check(struct outputs *outputs);
-/* Waits until all is written, or for TIMEOUT_MS without news. Returns whether nothing failed. */
+/* Waits until all is written, or until TIMEOUT_MS pass with no event. True if nothing failed. */
 bool outputs_wait(struct outputs *outputs, int timeout_ms);
-/* Gives up on the readers that are behind, and says so. */
+/* Marks the outputs whose readers are behind as failed, and reports them. */
 struct outputs_status outputs_abandon(struct outputs *outputs);

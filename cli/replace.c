@@ -25,8 +25,8 @@ static bool rewrite_in_place(const char *path, const char *bytes, size_t size)
     return descriptor >= 0 && write_and_close(descriptor, bytes, size);
 }
 
-/* Returns a descriptor for a new file that could stand in for PATH, or -1. */
-static int create_stand_in(const char *path, unsigned new_file_mode, char *name)
+/* Creates a temporary file with the owner and mode of PATH. Returns its descriptor, or -1. */
+static int create_temp_file(const char *path, unsigned new_file_mode, char *name)
 {
     struct stat old = {.st_mode = new_file_mode, .st_uid = -1, .st_gid = -1};
     if (lstat(path, &old) == 0 && (!S_ISREG(old.st_mode) || old.st_nlink > 1)) {
@@ -48,18 +48,18 @@ bool replace_file(const char *path, unsigned new_file_mode, const char *bytes, s
 {
     const char *slash = strrchr(path, '/');
     int directory_length = slash ? (int)(slash + 1 - path) : 0;
-    AUTO_FREE char *stand_in = format_text("%.*s.lattrace-XXXXXX", directory_length, path);
+    AUTO_FREE char *temp_file = format_text("%.*s.lattrace-XXXXXX", directory_length, path);
 
-    int descriptor = create_stand_in(path, new_file_mode, stand_in);
+    int descriptor = create_temp_file(path, new_file_mode, temp_file);
     if (descriptor < 0)
         return errno != ENOSPC && errno != EDQUOT && rewrite_in_place(path, bytes, size);
 
     bool written = write_and_close(descriptor, bytes, size);
-    if (written && rename(stand_in, path) == 0)
+    if (written && rename(temp_file, path) == 0)
         return true;
     int error = errno;
-    unlink(stand_in);
+    unlink(temp_file);
     errno = error;
-    /* A file that is mounted on cannot be renamed over. */
+    /* A file that is a mount point cannot be renamed over. */
     return written && rewrite_in_place(path, bytes, size);
 }

@@ -52,9 +52,9 @@ void session_stop(struct session *session)
     job_stop(&session->job);
 }
 
-void session_pass_on(struct session *session, struct job_signal signal)
+void session_forward_signal(struct session *session, struct job_signal signal)
 {
-    /* What outlives the command has probably left the terminal behind. */
+    /* Descendants that outlive the command have probably left the terminal's process group. */
     if (!signal.from_terminal || session->status.command_ended)
         tracer_signal_survivors(session->tracer, signal.number);
 }
@@ -64,9 +64,9 @@ static void create_tracer(struct session *session)
     const struct trace_options *trace = &session->options->trace;
     struct event_sink sink = recorder_sink(session->collector.recorder);
     if (session->live && trace->command) {
-        struct lent_terminal lent = job_hide_terminal();
+        struct saved_stdio stdio = job_redirect_stdio();
         session->tracer = tracer_new(trace, sink);
-        job_return_terminal(lent);
+        job_restore_stdio(stdio);
     } else {
         session->tracer = tracer_new(trace, sink);
     }
@@ -103,7 +103,7 @@ static int trace_and_report(struct session *session)
     close_live_view(session);
     outputs_write_final(session->outputs, session->collector.total);
 
-    if (!await_ending(session))
+    if (!wait_for_shutdown(session))
         return W_EXITCODE(EXIT_LATTRACE_FAILED, 0);
     return session->options->trace.command ? session->status.command_wait_status : 0;
 }
@@ -114,7 +114,7 @@ int run_session(const struct options *options, struct outputs *outputs)
         .options = options, .outputs = outputs, .console = outputs_console(outputs)};
     AUTO_FREE char *error = NULL;
     if (options->live && !(session.live = live_open(&options->report, &error))) {
-        complain("%s", error);
+        print_error("%s", error);
         return W_EXITCODE(EXIT_LATTRACE_FAILED, 0);
     }
     session.collector = collector_new(outputs, &options->recording);

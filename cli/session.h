@@ -9,7 +9,7 @@
 /* Returns lattrace's wait status: a launched command's own, unless lattrace failed. */
 int run_session(const struct options *options, struct outputs *outputs);
 
-/* The rest is shared by its two halves: trace.c, then ending.c once the report is due. */
+/* The rest is shared by its two halves: trace.c, then shutdown.c once the report is due. */
 
 struct session {
     const struct options *options;
@@ -24,14 +24,14 @@ struct session {
     int ending_signal; /* 0 unless a signal ended the trace */
 };
 
-/* Waits for any news or until DEADLINE_NS, and updates the status. If the job is being suspended,
- * it returns true instead once it is safe to call session_stop. */
+/* Waits for an event or until DEADLINE_NS, and updates the status. Returns true if a stop signal is
+ * pending and it is safe to call session_stop. */
 bool session_wait(struct session *session, int64_t deadline_ns, bool tracing);
 /* Returns when lattrace is continued. */
 void session_stop(struct session *session);
 
-/* Passes SIGNAL to the launched processes, unless they have had it. */
-void session_pass_on(struct session *session, struct job_signal signal);
+/* Sends SIGNAL to the launched processes, unless the terminal has sent it to them already. */
+void session_forward_signal(struct session *session, struct job_signal signal);
 
 /* Returns when the trace should end. */
 void trace_until_done(struct session *session);
@@ -40,4 +40,4 @@ void trace_until_done(struct session *session);
 void report_interval(struct session *session, int64_t end_ns);
 
 /* Waits for the report's readers and the launched processes. Returns whether all was written. */
-bool await_ending(struct session *session);
+bool wait_for_shutdown(struct session *session);

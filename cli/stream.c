@@ -23,7 +23,7 @@ struct chunk {
 
 struct stream {
     int descriptor;
-    int wake;
+    int wake_fd;
     bool is_file;
     bool has_thread;
     pthread_t thread;
@@ -51,8 +51,8 @@ bool write_all(int descriptor, const char *bytes, size_t size)
     return true;
 }
 
-/* As many whole lines as a pipe takes in one piece. */
-static size_t next_piece(const struct stream *stream, const char *bytes, size_t size)
+/* As many whole lines as fit in an atomic write to a pipe. */
+static size_t next_write_size(const struct stream *stream, const char *bytes, size_t size)
 {
     if (stream->is_file || size <= PIPE_BUF)
         return size;
@@ -68,11 +68,11 @@ static void drop_first_chunk(struct stream *stream)
     free(chunk);
 }
 
-/* Called with the lock, which it gives up meanwhile. */
-static void write_piece(struct stream *stream, struct chunk *chunk)
+/* The caller holds the lock, which is released during the write. */
+static void write_some(struct stream *stream, struct chunk *chunk)
 {
     const char *bytes = chunk->bytes + chunk->written;
-    size_t size = next_piece(stream, bytes, chunk->size - chunk->written);
+    size_t size = next_write_size(stream, bytes, chunk->size - chunk->written);
     int error = stream->status.error;
 
     pthread_mutex_unlock(&stream->lock);
@@ -99,10 +99,10 @@ static void *write_chunks(void *argument)
     pthread_mutex_lock(&stream->lock);
     while (!stream->closing) {
         if (STAILQ_EMPTY(&stream->chunks)) {
-            eventfd_write(stream->wake, 1);
+            eventfd_write(stream->wake_fd, 1);
             pthread_cond_wait(&stream->changed, &stream->lock);
         } else {
-            write_piece(stream, STAILQ_FIRST(&stream->chunks));
+            write_some(stream, STAILQ_FIRST(&stream->chunks));
         }
     }
     pthread_mutex_unlock(&stream->lock);
@@ -120,13 +120,13 @@ static void start_thread(struct stream *stream)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-struct stream *stream_new(int descriptor, int wake)
+struct stream *stream_new(int descriptor, int wake_fd)
 {
     struct stat file;
     struct stream *stream = NEW(struct stream);
     *stream = (struct stream){
         .descriptor = descriptor,
-        .wake = wake,
+        .wake_fd = wake_fd,
         .is_file = fstat(descriptor, &file) == 0 && S_ISREG(file.st_mode),
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,

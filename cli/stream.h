@@ -1,5 +1,5 @@
 /* Writes to a descriptor from a thread of its own, so that a blocked pipe or a stopped terminal
- * never keeps lattrace from letting go of its target. */
+ * never keeps lattrace from detaching. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,9 +8,9 @@
 
 struct stream;
 
-/* Does not take over DESCRIPTOR. The thread starts at the first write, takes no signals, and adds
- * to the eventfd WAKE whenever it has caught up or failed. */
-struct stream *stream_new(int descriptor, int wake);
+/* Does not take over DESCRIPTOR. The thread starts at the first write, blocks all signals, and adds
+ * to the eventfd WAKE_FD whenever it has caught up or failed. */
+struct stream *stream_new(int descriptor, int wake_fd);
 /* Drops what is still unwritten. */
 void stream_free(struct stream *stream);
 
@@ -26,5 +26,5 @@ struct stream_status {
 struct stream_status stream_status(struct stream *stream);
 int stream_descriptor(const struct stream *stream);
 
-/* Waits for as long as it takes. False with errno on failure. */
+/* Blocks until all is written. False with errno on failure. */
 bool write_all(int descriptor, const char *bytes, size_t size);

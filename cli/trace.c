@@ -1,3 +1,4 @@
+/* The main loop while tracing: timers, signals, intervals and the status line. */
 #include "cli/session.h"
 
 #include "base/clock.h"
@@ -16,7 +17,7 @@ struct timer {
     int64_t period_ns;
 };
 
-struct progress {
+struct trace_loop {
     int64_t end_ns;
     struct timer interval, screen;
     int64_t status_ns, status_calls; /* as of the last status line */
@@ -28,7 +29,7 @@ static struct timer timer_start(int64_t now, int64_t period_ns)
     return (struct timer){period_ns ? now + period_ns : NEVER, period_ns};
 }
 
-/* Periods that were missed are skipped, and the later ones keep their place. */
+/* Missed periods are skipped, and later ones stay on the original schedule. */
 static bool timer_fires(struct timer *timer, int64_t now)
 {
     if (now < timer->due_ns)
@@ -63,13 +64,13 @@ static bool has_terminal_to_itself(const struct options *options)
     return !options->trace.command && !(piped && (options->recording.lines || options->every_ns));
 }
 
-static void show_status(struct session *session, struct progress *progress, int64_t now)
+static void show_status(struct session *session, struct trace_loop *loop, int64_t now)
 {
     int64_t calls = recorder_calls(session->collector.recorder);
-    double seconds = (double)(now - progress->status_ns) / NS_PER_S;
-    int64_t rate = (int64_t)((double)(calls - progress->status_calls) / seconds);
-    progress->status_ns = now;
-    progress->status_calls = calls;
+    double seconds = (double)(now - loop->status_ns) / NS_PER_S;
+    int64_t rate = (int64_t)((double)(calls - loop->status_calls) / seconds);
+    loop->status_ns = now;
+    loop->status_calls = calls;
 
     long elapsed = (now - session->start_ns) / NS_PER_S;
     AUTO_FREE char *tracees = describe_tracees(&session->status);
@@ -108,15 +109,15 @@ static void report_so_far(struct session *session)
     outputs_write_interval(session->outputs, total, total, heading);
 }
 
-static void keep_time(struct session *session, struct progress *progress)
+static void run_timers(struct session *session, struct trace_loop *loop)
 {
     int64_t now = now_ns();
-    if (now >= progress->end_ns) {
-        progress->done = true;
+    if (now >= loop->end_ns) {
+        loop->done = true;
         return;
     }
-    bool interval_due = timer_fires(&progress->interval, now);
-    bool screen_due = timer_fires(&progress->screen, now);
+    bool interval_due = timer_fires(&loop->interval, now);
+    bool screen_due = timer_fires(&loop->screen, now);
     if (interval_due || (screen_due && session->live)) {
         tracer_flush(session->tracer);
         collect(&session->collector, now_ns());
@@ -130,30 +131,31 @@ static void keep_time(struct session *session, struct progress *progress)
         live_show(session->live, session->collector.screen);
         session->collector.screen = profile_new();
     } else if (screen_due && has_terminal_to_itself(session->options)) {
-        show_status(session, progress, now);
+        show_status(session, loop, now);
     }
 }
 
-static void end_by_signal(struct session *session, struct progress *progress,
+static void end_by_signal(struct session *session, struct trace_loop *loop,
                           struct job_signal signal)
 {
     bool has_command = session->options->trace.command;
-    /* Ctrl-\ is the command's business: a JVM prints its threads and goes on. */
+    /* Ctrl-\ is meant for the command: a JVM prints its threads and goes on. */
     if (has_command && signal.number == SIGQUIT && signal.from_terminal)
         return;
-    /* A terminal that hangs up tells only its session's leader, which the command would be. */
+    /* On hangup the kernel signals only the session leader, which without lattrace would be the
+     * command. */
     if (has_command && signal.number == SIGHUP && signal.from_terminal && getsid(0) == getpid()) {
         tracer_signal_survivors(session->tracer, SIGHUP);
         tracer_signal_survivors(session->tracer, SIGCONT);
     }
     session->ending_signal = signal.number;
-    progress->done = true;
+    loop->done = true;
 }
 
-static void take_signals(struct session *session, struct progress *progress)
+static void handle_signals(struct session *session, struct trace_loop *loop)
 {
     for (struct job_signal signal;
-         !progress->done && (signal = job_next_signal(&session->job)).number;) {
+         !loop->done && (signal = job_next_signal(&session->job)).number;) {
         switch (signal.number) {
         case SIGUSR1:
             report_so_far(session);
@@ -165,13 +167,13 @@ static void take_signals(struct session *session, struct progress *progress)
                 live_resume(session->live);
             break;
         default:
-            end_by_signal(session, progress, signal);
+            end_by_signal(session, loop, signal);
         }
     }
 }
 
 /* A stopped tracer would freeze what it is attached to. */
-static void suspend(struct session *session, struct progress *progress)
+static void suspend(struct session *session, struct trace_loop *loop)
 {
     bool attached = !session->options->trace.command;
     if (attached)
@@ -183,13 +185,13 @@ static void suspend(struct session *session, struct progress *progress)
     AUTO_FREE char *error = attached ? tracer_resume(session->tracer) : NULL;
     if (error) {
         console_error(session->console, "cannot go on tracing: %s", error);
-        progress->done = true;
+        loop->done = true;
     } else if (session->live) {
         live_resume(session->live);
     }
 }
 
-static struct progress begin(struct session *session)
+static struct trace_loop begin(struct session *session)
 {
     const struct options *options = session->options;
     if (!options->trace.command)
@@ -205,7 +207,7 @@ static struct progress begin(struct session *session)
     int64_t now = now_ns();
     session->start_ns = session->interval_start_ns = now;
     int64_t screen_ns = session->live && options->every_ns ? options->every_ns : SCREEN_PERIOD_NS;
-    return (struct progress){
+    return (struct trace_loop){
         .end_ns = options->for_ns ? now + options->for_ns : NEVER,
         .interval = timer_start(now, options->every_ns),
         .screen = timer_start(now, screen_ns),
@@ -213,24 +215,23 @@ static struct progress begin(struct session *session)
     };
 }
 
-static int64_t next_deadline(const struct session *session, const struct progress *progress)
+static int64_t next_deadline(const struct session *session, const struct trace_loop *loop)
 {
     int64_t lines_ns = session->options->recording.lines ? now_ns() + LINE_PERIOD_NS : NEVER;
-    return MIN(MIN(progress->end_ns, lines_ns),
-               MIN(progress->interval.due_ns, progress->screen.due_ns));
+    return MIN(MIN(loop->end_ns, lines_ns), MIN(loop->interval.due_ns, loop->screen.due_ns));
 }
 
 void trace_until_done(struct session *session)
 {
-    struct progress progress = begin(session);
-    while (!progress.done && !session->status.ended) {
-        if (session_wait(session, next_deadline(session, &progress), true))
-            suspend(session, &progress);
-        take_signals(session, &progress);
+    struct trace_loop loop = begin(session);
+    while (!loop.done && !session->status.ended) {
+        if (session_wait(session, next_deadline(session, &loop), true))
+            suspend(session, &loop);
+        handle_signals(session, &loop);
         if (session->live && live_descriptor(session->live) >= 0)
-            progress.done |= !live_handle_input(session->live);
-        progress.done |= outputs_check(session->outputs).failed;
-        if (!progress.done && !session->status.ended)
-            keep_time(session, &progress);
+            loop.done |= !live_handle_input(session->live);
+        loop.done |= outputs_check(session->outputs).failed;
+        if (!loop.done && !session->status.ended)
+            run_timers(session, &loop);
     }
 }

@@ -9,7 +9,7 @@
 #define DIGITS "0123456789"
 #define BLANKS " \t\r\n"
 
-/* A century, which leaves room to add a time to any reading of the clock. */
+/* A century, so that adding a time to a clock reading cannot overflow. */
 static const double longest_time_ns = 100 * 365.25 * 86400 * NS_PER_S;
 
 static const struct {

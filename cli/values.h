@@ -11,5 +11,5 @@ bool parse_percentage(const char *text, double *share);
 
 bool parse_whole_number(const char *text, int least, int most, int *number);
 
-/* Adds one or more pids, parted by commas or white space, leaving out those already there. */
+/* Adds one or more pids, separated by commas or white space. Duplicates are left out. */
 bool parse_pids(const char *text, pid_list *pids);

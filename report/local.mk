@@ -48,10 +48,10 @@ liblattrace_a_SOURCES += \
 	report/formats/save.c \
 	report/formats/svg.c \
 	report/formats/text.c \
+	report/record/aggregator.c report/record/aggregator.h \
 	report/record/lines.c report/record/lines.h \
 	report/record/paths.c report/record/paths.h \
-	report/record/recorder.c report/record/recorder.h \
-	report/record/tally.c report/record/tally.h
+	report/record/recorder.c report/record/recorder.h
 
 UNIT_TESTS += \
 	tests/unit/report_numbers \

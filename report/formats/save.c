@@ -11,7 +11,7 @@ struct row_group {
     size_t count;
 };
 
-static int compare_less_class(const struct row_key *left, const struct row_key *right)
+static int compare_ignoring_class(const struct row_key *left, const struct row_key *right)
 {
     int order = (int)left->kind - (int)right->kind ?: left->tid - right->tid;
     return order ?: strcmp(left->operation, right->operation) ?: strcmp(left->label, right->label);
@@ -21,7 +21,7 @@ static int compare_rows(const void *left_entry, const void *right_entry)
 {
     const struct row_key *left = &(*(const struct row *const *)left_entry)->key;
     const struct row_key *right = &(*(const struct row *const *)right_entry)->key;
-    return compare_less_class(left, right) ?: (int)left->wait_class - (int)right->wait_class;
+    return compare_ignoring_class(left, right) ?: (int)left->wait_class - (int)right->wait_class;
 }
 
 /* How many empty buckets lie between two bounds, counting no further than one past LIMIT. */
@@ -33,8 +33,7 @@ static int buckets_between(int64_t low_ns, int64_t high_ns, int limit)
     return count;
 }
 
-/* Neighbouring buckets share a list, as histograms are most of a file and of the time to load it.
- */
+/* Adjacent buckets share a list, since histograms are most of a saved run. */
 static void put_histogram(struct json_writer *json, const struct histogram *histogram)
 {
     enum { MOST_ZEROS = 3 };
@@ -176,7 +175,7 @@ static void put_row_list(struct json_writer *json, const struct process_profile 
     for (size_t start = 0, end; start < all.count; start = end) {
         end = start + 1;
         while (!ROW_LISTS[kind].by_stack && end < all.count &&
-               compare_less_class(&all.rows[start]->key, &all.rows[end]->key) == 0)
+               compare_ignoring_class(&all.rows[start]->key, &all.rows[end]->key) == 0)
             end++;
         put_row(json, process, (struct row_group){all.rows + start, end - start});
     }

@@ -5,11 +5,11 @@
 #include <math.h>
 #include <string.h>
 
-enum { BREAKDOWN_ROWS = 8, ASIDE_ROWS = 2, IDLE_NAMES = 3, NOTE_LINES = 2, LEAST_BARS = 6 };
-/* A lower terminal shows the table alone. */
+enum { BREAKDOWN_ROWS = 8, FOOTER_ROWS = 2, IDLE_NAMES = 3, NOTE_LINES = 2, LEAST_BARS = 6 };
+/* A terminal with fewer lines shows only the table. */
 enum { LEAST_HEIGHT_FOR_FRAME = 8 };
 
-/* A page of text that is on its way to the screen. */
+/* Collects the output of a text_page for the screen. */
 struct page_buffer {
     struct text_page page;
     char *text;
@@ -23,18 +23,19 @@ static struct text_page *open_page(struct page_buffer *buffer, size_t width)
     return &buffer->page;
 }
 
-static void add_page(struct screen *screen, enum line_look first_look, struct page_buffer *buffer)
+static void add_page(struct screen *screen, enum screen_style first_style,
+                     struct page_buffer *buffer)
 {
     fclose(buffer->page.out);
     char *rest = buffer->text;
-    for (enum line_look look = first_look; rest && *rest; look = LOOK_PLAIN)
-        screen_add(screen, look, strsep(&rest, "\n"));
+    for (enum screen_style style = first_style; rest && *rest; style = SCREEN_PLAIN)
+        screen_add(screen, style, strsep(&rest, "\n"));
     free(buffer->text);
 }
 
 /* Titles are as wide as the widest usual figure, and 0 errors is shown, so that columns keep their
  * places from one interval to the next. */
-static void steady_columns(struct table *table)
+static void fix_column_widths(struct table *table)
 {
     table_column(table, COL_TOTAL)->title = "  TOTAL";
     table_column(table, COL_CPU)->title = "   CPU";
@@ -67,7 +68,7 @@ static void add_table(struct screen *screen, struct table *table, const struct l
     bool has_stats = table_column(table, COL_P50);
     int64_t interval_ns = state->cumulative ? 0 : live_profile(state)->duration_ns;
     if (has_stats)
-        steady_columns(table);
+        fix_column_widths(table);
     if (has_stats && interval_ns > 0) {
         bool of_calls =
             strcmp(table_column(table, COL_CALLS)->title, COLUMNS[COL_CALLS].title) == 0;
@@ -77,7 +78,7 @@ static void add_table(struct screen *screen, struct table *table, const struct l
     }
     struct page_buffer buffer;
     page_table(open_page(&buffer, screen->width), table, has_stats ? stats_columns : NULL);
-    add_page(screen, LOOK_HEADING, &buffer);
+    add_page(screen, SCREEN_HEADING, &buffer);
 }
 
 static void add_headline(struct screen *screen, const struct live_state *state)
@@ -87,7 +88,7 @@ static void add_headline(struct screen *screen, const struct live_state *state)
     AUTO_FREE char *text =
         format_text("%s%s%s", state->paused ? paused : "", state->paused ? " " : "",
                     state->interval ? headline : "lattrace");
-    screen_add(screen, LOOK_STRONG, text)->mark_width = state->paused ? strlen(paused) : 0;
+    screen_add(screen, SCREEN_STRONG, text)->mark_width = state->paused ? strlen(paused) : 0;
 }
 
 static void add_tabs(struct screen *screen, const struct live_state *state)
@@ -102,7 +103,7 @@ static void add_tabs(struct screen *screen, const struct live_state *state)
     }
     size_t width = strlen(state->tabs.items[state->tab]->tab) + 2;
     size_t hidden = start + width + strlen("...") > screen->width ? start : 0;
-    struct screen_line *line = screen_add(screen, LOOK_PLAIN, text + hidden);
+    struct screen_line *line = screen_add(screen, SCREEN_PLAIN, text + hidden);
     line->mark_column = start - hidden;
     line->mark_width = width;
 }
@@ -114,7 +115,7 @@ static void add_idle(struct screen *screen, const struct live_state *state)
     for (size_t i = 0; i < MIN(items.count, IDLE_NAMES); i++)
         append_item(&line, ", ", "%s%s", i ? "" : IDLE_LABEL, items.items[i]);
     if (line)
-        screen_add(screen, LOOK_PLAIN, line);
+        screen_add(screen, SCREEN_PLAIN, line);
     text_list_clear(&items);
 }
 
@@ -125,13 +126,13 @@ static void add_first_rows(struct screen *screen, struct table *table,
     struct screen all = {.width = screen->width};
     if (table->rows.count)
         add_table(&all, table, state);
-    screen_copy(screen, &all, 0, 1 + ASIDE_ROWS);
+    screen_copy(screen, &all, 0, 1 + FOOTER_ROWS);
     screen_clear(&all);
     table_free(table);
 }
 
-/* Where else the answer may be, when no syscall is slow. */
-static void add_beside_syscalls(struct screen *screen, const struct live_state *state)
+/* Stuck calls, replies and idle time, which may explain a delay when no syscall is slow. */
+static void add_other_waits(struct screen *screen, const struct live_state *state)
 {
     const struct profile *profile = live_profile(state);
     if (has_stuck_call(profile))
@@ -145,7 +146,7 @@ static void add_notes(struct screen *screen, const struct live_state *state)
 {
     text_list notes = summary_warnings(live_profile(state));
     for (size_t i = 0; i < MIN(notes.count, NOTE_LINES); i++)
-        screen_add(screen, LOOK_FAINT, notes.items[i]);
+        screen_add(screen, SCREEN_FAINT, notes.items[i]);
     text_list_clear(&notes);
 }
 
@@ -156,27 +157,27 @@ static void add_keys(struct screen *screen, const struct live_state *state)
         state->opened ? "esc back" : "enter open", SORT_NAMES[state->options.sort],
         state->options.rank_idle ? "ranked" : "apart", state->cumulative ? "interval" : "whole run",
         state->paused ? "go on" : "pause");
-    screen_add(screen, LOOK_SELECTED, keys);
+    screen_add(screen, SCREEN_SELECTED, keys);
 }
 
-/* Each of these two fills BODY, whose height is the room that it has. */
+/* lay_out_list and lay_out_opened_row fill BODY, up to its height. */
 
 static void lay_out_list(struct screen *body, struct live_state *state)
 {
     AUTO_TABLE struct table *table = live_table(state);
     if (table->rows.count == 0) {
-        screen_add(body, LOOK_PLAIN, state->interval ? "Nothing to list." : "Measuring...");
+        screen_add(body, SCREEN_PLAIN, state->interval ? "Nothing to list." : "Measuring...");
         return;
     }
     struct screen all = {.width = body->width};
     add_table(&all, table, state);
-    all.lines.items[1 + state->cursor].look = LOOK_SELECTED;
+    all.lines.items[1 + state->cursor].style = SCREEN_SELECTED;
 
-    size_t room = MAX(body->height, 2) - 1;
-    state->scroll = MIN(state->scroll, MIN(state->cursor, MAX(table->rows.count, room) - room));
-    state->scroll = MAX(state->scroll + room, state->cursor + 1) - room;
+    size_t height = MAX(body->height, 2) - 1;
+    state->scroll = MIN(state->scroll, MIN(state->cursor, MAX(table->rows.count, height) - height));
+    state->scroll = MAX(state->scroll + height, state->cursor + 1) - height;
     screen_copy(body, &all, 0, 1);
-    screen_copy(body, &all, 1 + state->scroll, room);
+    screen_copy(body, &all, 1 + state->scroll, height);
     screen_clear(&all);
 }
 
@@ -185,24 +186,24 @@ static void add_opened_row(struct screen *screen, const struct live_state *state
     struct query query = live_pinned_query(state);
     AUTO_TABLE struct table *table = table_of_stats(live_profile(state), &query);
     if (table->rows.count == 0) {
-        screen_add(screen, LOOK_PLAIN, "The open row had no calls in this interval.");
+        screen_add(screen, SCREEN_PLAIN, "The open row had no calls in this interval.");
         return;
     }
     add_table(screen, table, state);
     const char *description = syscall_description(query.scope.operation);
     if (description)
-        screen_add(screen, LOOK_FAINT, description);
-    screen_add(screen, LOOK_PLAIN, "");
+        screen_add(screen, SCREEN_FAINT, description);
+    screen_add(screen, SCREEN_PLAIN, "");
     struct page_buffer buffer;
     page_histogram(open_page(&buffer, screen->width), &table->rows.items[0].stats,
                    table->rows.items[0].resolution_ns, MAX(screen->height / 2, LEAST_BARS));
-    add_page(screen, LOOK_PLAIN, &buffer);
+    add_page(screen, SCREEN_PLAIN, &buffer);
 
     query.top = BREAKDOWN_ROWS;
     for (int i = 0; i < BREAKDOWN_COUNT; i++) {
         AUTO_TABLE struct table *breakdown = table_of_breakdown(live_profile(state), query, i);
         if (breakdown) {
-            screen_add(screen, LOOK_PLAIN, "");
+            screen_add(screen, SCREEN_PLAIN, "");
             add_table(screen, breakdown, state);
         }
     }
@@ -217,38 +218,38 @@ static void lay_out_opened_row(struct screen *body, struct live_state *state)
     screen_clear(&all);
 }
 
-/* What goes under a list, where that leaves the list most of the screen. */
-static void lay_out_asides(struct screen *foot, const struct live_state *state, size_t room)
+/* The lines under a list, at most HEIGHT of them. */
+static void lay_out_footer(struct screen *footer, const struct live_state *state, size_t height)
 {
-    struct screen all = {.width = foot->width};
+    struct screen all = {.width = footer->width};
     const struct query *query = &state->tabs.items[state->tab]->query;
     if (query->keys && query->kind == SPAN_SYSCALL)
-        add_beside_syscalls(&all, state);
+        add_other_waits(&all, state);
     add_notes(&all, state);
-    screen_copy(foot, &all, 0, room);
+    screen_copy(footer, &all, 0, height);
     screen_clear(&all);
 }
 
 void live_layout(struct screen *screen, struct live_state *state)
 {
-    struct screen body = {.width = screen->width}, foot = body;
+    struct screen body = {.width = screen->width}, footer = body;
     if (screen->height >= LEAST_HEIGHT_FOR_FRAME) {
         add_headline(screen, state);
         add_tabs(screen, state);
         if (state->interval && !state->opened)
-            lay_out_asides(&foot, state, (screen->height - LEAST_HEIGHT_FOR_FRAME) / 2);
-        add_keys(&foot, state);
+            lay_out_footer(&footer, state, (screen->height - LEAST_HEIGHT_FOR_FRAME) / 2);
+        add_keys(&footer, state);
     }
-    body.height = screen->height - screen->lines.count - foot.lines.count;
+    body.height = screen->height - screen->lines.count - footer.lines.count;
     if (state->opened)
         lay_out_opened_row(&body, state);
     else
         lay_out_list(&body, state);
     while (body.lines.count < body.height)
-        screen_add(&body, LOOK_PLAIN, "");
+        screen_add(&body, SCREEN_PLAIN, "");
 
     screen_copy(screen, &body, 0, body.height);
-    screen_copy(screen, &foot, 0, foot.lines.count);
+    screen_copy(screen, &footer, 0, footer.lines.count);
     screen_clear(&body);
-    screen_clear(&foot);
+    screen_clear(&footer);
 }

@@ -1,4 +1,4 @@
-/* The live view's life and its keys. */
+/* Opens, updates and closes the live view, and handles its keys. */
 #include "report/live/live.h"
 
 #include "report/live/layout.h"
@@ -11,8 +11,8 @@ enum { PAGE_ROWS = 10, ALL_ROWS = 1 << 20, CONTROL_L = '\f', ESCAPE = 27 };
 struct live_view {
     struct live_state state;
     bool wants_screen;
-    /* What came during a pause: all of it, and its last interval. Both may be NULL. */
-    struct profile *missed, *latest;
+    /* The sum of the intervals that came during a pause, and the last one. Either may be NULL. */
+    struct profile *pending, *latest;
 };
 
 struct live_view *live_open(const struct report_options *options, char **error)
@@ -30,7 +30,7 @@ void live_close(struct live_view *live)
         return;
     terminal_close();
     live_state_clear(&live->state);
-    profile_free(live->missed);
+    profile_free(live->pending);
     profile_free(live->latest);
     free(live);
 }
@@ -63,16 +63,16 @@ int live_descriptor(const struct live_view *live UNUSED)
     return terminal_descriptor();
 }
 
-static void catch_up(struct live_view *live)
+static void apply_pending(struct live_view *live)
 {
     struct live_state *state = &live->state;
     if (state->paused || !live->latest)
         return;
-    profile_append(state->total, live->missed ? live->missed : live->latest);
-    profile_free(live->missed);
+    profile_append(state->total, live->pending ? live->pending : live->latest);
+    profile_free(live->pending);
     profile_free(state->interval);
     state->interval = live->latest;
-    live->missed = live->latest = NULL;
+    live->pending = live->latest = NULL;
     if (!live_tab_is_offered(state, state->tab))
         live_change_tab(state, 1);
 }
@@ -80,20 +80,20 @@ static void catch_up(struct live_view *live)
 void live_show(struct live_view *live, struct profile *interval)
 {
     if (live->state.paused) {
-        if (!live->missed)
-            live->missed = profile_new();
-        profile_append(live->missed, interval);
+        if (!live->pending)
+            live->pending = profile_new();
+        profile_append(live->pending, interval);
     }
     profile_free(live->latest);
     live->latest = interval;
-    catch_up(live);
+    apply_pending(live);
     /* No signal tells a running job that it has come to the foreground. */
     if (live->wants_screen && live_descriptor(live) < 0)
         terminal_resume();
     draw(live);
 }
 
-/* The layout keeps the scroll within what there is. */
+/* live_layout clamps the scroll position. */
 static void move_by(struct live_state *state, long rows)
 {
     if (state->opened)
@@ -126,7 +126,7 @@ static long rows_moved(int key)
     return key < KEY_MAX ? rows[key] : 0;
 }
 
-static void obey(struct live_view *live, int key)
+static void handle_key(struct live_view *live, int key)
 {
     struct live_state *state = &live->state;
     switch (key) {
@@ -157,7 +157,7 @@ static void obey(struct live_view *live, int key)
     case 'p':
     case ' ':
         state->paused = !state->paused;
-        catch_up(live);
+        apply_pending(live);
         break;
     case 'i':
         state->options.rank_idle = !state->options.rank_idle;
@@ -180,7 +180,7 @@ bool live_handle_input(struct live_view *live)
     while ((key = terminal_next_key()) != ERR) {
         if (key == 'q')
             return false;
-        obey(live, key);
+        handle_key(live, key);
     }
     draw(live);
     return !terminal_is_gone();

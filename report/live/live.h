@@ -1,6 +1,6 @@
 /* The full-screen view. It draws on the controlling terminal, whatever stdout is, and never waits
- * for a key. The caller keeps the signals of job control, SIGINT, SIGTERM and SIGWINCH; any other
- * that would kill lattrace restores the terminal first. At most one view may be open. */
+ * for a key. The caller handles the signals of job control, SIGINT, SIGTERM and SIGWINCH. Any other
+ * fatal signal restores the terminal first. At most one view may be open. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,15 +9,15 @@ struct live_view;
 struct profile;
 struct report_options;
 
-/* Finds the terminal but leaves it as it is until live_resume, so call this before tracing and that
- * after the notices. Returns NULL and sets *ERROR, for the caller to free, if there is no usable
- * terminal or no ncurses. OPTIONS give the first grouping and order. */
+/* Opens the terminal, but does not draw until live_resume. So call this before tracing starts, and
+ * live_resume after the notices. If there is no usable terminal or no ncurses, it returns NULL and
+ * sets *ERROR, for the caller to free. OPTIONS give the first grouping and order. */
 struct live_view *live_open(const struct report_options *options, char **error);
 /* Restores the terminal. LIVE may be NULL. */
 void live_close(struct live_view *live);
 
-/* Takes the screen, or gives it back as it was. Either may be repeated. Resume at SIGCONT too.
- * In the background, the screen is taken only once lattrace is in the foreground again. */
+/* Enter and leave the full screen. Either may be repeated. Resume at SIGCONT too. In the
+ * background, resuming is put off until lattrace is in the foreground again. */
 void live_resume(struct live_view *live);
 void live_suspend(struct live_view *live);
 

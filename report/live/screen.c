@@ -2,10 +2,10 @@
 
 #include "base/text.h"
 
-struct screen_line *screen_add(struct screen *screen, enum line_look look, const char *text)
+struct screen_line *screen_add(struct screen *screen, enum screen_style style, const char *text)
 {
     ARRAY_PUSH(&screen->lines,
-               (struct screen_line){.text = cut_end(text, screen->width), .look = look});
+               (struct screen_line){.text = cut_end(text, screen->width), .style = style});
     return &screen->lines.items[screen->lines.count - 1];
 }
 

@@ -1,16 +1,16 @@
-/* One picture of the live view, as lines of text. */
+/* One frame of the live view, as lines of text. */
 #pragma once
 
 #include "base/memory.h"
 
 #include <stdbool.h>
 
-enum line_look { LOOK_PLAIN, LOOK_STRONG, LOOK_FAINT, LOOK_HEADING, LOOK_SELECTED };
+enum screen_style { SCREEN_PLAIN, SCREEN_STRONG, SCREEN_FAINT, SCREEN_HEADING, SCREEN_SELECTED };
 
 struct screen_line {
     char *text;
-    enum line_look look;
-    size_t mark_column, mark_width; /* a stretch that stands out */
+    enum screen_style style;
+    size_t mark_column, mark_width; /* a highlighted range */
 };
 
 struct screen {
@@ -19,7 +19,7 @@ struct screen {
 };
 
 /* Adds a copy of TEXT, cut to the width. The line lasts until the next is added. */
-struct screen_line *screen_add(struct screen *screen, enum line_look look, const char *text);
+struct screen_line *screen_add(struct screen *screen, enum screen_style style, const char *text);
 /* Adds up to COUNT lines of FROM, from its line FIRST on. */
 void screen_copy(struct screen *screen, const struct screen *from, size_t first, size_t count);
 void screen_clear(struct screen *screen);

@@ -114,12 +114,12 @@ void live_move_cursor(struct live_state *state, long rows)
 
 struct query live_pinned_query(const struct live_state *state)
 {
-    static const struct process_profile absent;
+    static const struct process_profile no_process;
     struct report report = report_of(state);
     struct query query = section_query(&report, state->tabs.items[state->tab]);
     query.scope = state->pin.scope;
     if (state->pin.has_process) {
-        query.scope.process = &absent;
+        query.scope.process = &no_process;
         ARRAY_FOREACH (process, &live_profile(state)->processes) {
             if ((*process)->id == state->pin.process_id)
                 query.scope.process = *process;

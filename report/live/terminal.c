@@ -24,7 +24,7 @@ static volatile sig_atomic_t shown;
 static struct termios saved_modes;
 static char reset_sequence[256];
 
-static void rescue_and_die(int signal)
+static void restore_and_die(int signal)
 {
     if (shown) {
         tcsetattr(fileno(tty), TCSANOW, &saved_modes);
@@ -39,13 +39,13 @@ static const char *capability(const char *name)
     return sequence ? sequence : "";
 }
 
-static void prepare_rescue(void)
+static void prepare_restore(void)
 {
     static const int fatal[] = {SIGQUIT, SIGABRT, SIGSEGV, SIGBUS,  SIGILL,
                                 SIGFPE,  SIGALRM, SIGUSR2, SIGXCPU, SIGSYS};
     snprintf(reset_sequence, sizeof reset_sequence, "%s%s%s%s", capability("op"),
              capability("cnorm"), capability("rmkx"), capability("rmcup"));
-    const struct sigaction handler = {.sa_handler = rescue_and_die, .sa_flags = SA_RESETHAND};
+    const struct sigaction handler = {.sa_handler = restore_and_die, .sa_flags = SA_RESETHAND};
     for (size_t i = 0; i < COUNT_OF(fatal); i++) {
         struct sigaction old;
         if (sigaction(fatal[i], NULL, &old) == 0 && old.sa_handler == SIG_DFL)
@@ -57,9 +57,9 @@ static void do_nothing(UNUSED int signal)
 {
 }
 
-/* A server often lacks the entry for the terminal that ssh came from. Returns NULL and sets *CURE
- * if there is none that can place the cursor. */
-static const char *drawable_type(const char **cure)
+/* A server often lacks the terminfo entry of an ssh client. Returns NULL and sets *ADVICE if no
+ * entry can move the cursor. */
+static const char *drawable_type(const char **advice)
 {
     const char *const types[] = {getenv("TERM"), "xterm", "vt100"};
     for (size_t i = 0; i < COUNT_OF(types); i++) {
@@ -68,23 +68,23 @@ static const char *drawable_type(const char **cure)
             continue;
         bool places_cursor = *capability("cup");
         del_curterm(cur_term);
-        *cure = "set TERM";
+        *advice = "set TERM";
         return places_cursor ? types[i] : NULL;
     }
-    *cure = "install ncurses-base, set TERMINFO";
+    *advice = "install ncurses-base, set TERMINFO";
     return NULL;
 }
 
 /* ncurses takes over these signals unless it finds them handled. */
 static void start_curses(const char *type)
 {
-    static const int callers[] = {SIGINT, SIGTERM, SIGTSTP, SIGWINCH};
-    struct sigaction saved[COUNT_OF(callers)];
-    for (size_t i = 0; i < COUNT_OF(callers); i++)
-        sigaction(callers[i], &(struct sigaction){.sa_handler = do_nothing}, &saved[i]);
+    static const int owned_by_caller[] = {SIGINT, SIGTERM, SIGTSTP, SIGWINCH};
+    struct sigaction saved[COUNT_OF(owned_by_caller)];
+    for (size_t i = 0; i < COUNT_OF(owned_by_caller); i++)
+        sigaction(owned_by_caller[i], &(struct sigaction){.sa_handler = do_nothing}, &saved[i]);
     curses = newterm(type, tty, tty);
-    for (size_t i = 0; i < COUNT_OF(callers); i++)
-        sigaction(callers[i], &saved[i], NULL);
+    for (size_t i = 0; i < COUNT_OF(owned_by_caller); i++)
+        sigaction(owned_by_caller[i], &saved[i], NULL);
 }
 
 static void configure_curses(void)
@@ -104,13 +104,13 @@ char *terminal_open(void)
     if (!(tty = fopen("/dev/tty", "r+e")))
         return copy_text("--live needs a terminal: use ssh -t, or --every 1s in its place");
     setlocale(LC_CTYPE, "");
-    const char *cure, *type = drawable_type(&cure);
+    const char *advice, *type = drawable_type(&advice);
     if (type)
         start_curses(type);
     if (!type || !curses) {
         fclose(tty);
         return format_text("--live cannot draw on a terminal of type '%s': %s, or use --every 1s",
-                           getenv("TERM") ?: "", cure);
+                           getenv("TERM") ?: "", advice);
     }
     configure_curses();
     endwin();
@@ -131,7 +131,7 @@ void terminal_resume(void)
         return;
     }
     if (!shown) {
-        prepare_rescue();
+        prepare_restore();
         tcgetattr(fileno(tty), &saved_modes);
         shown = true;
     }
@@ -171,16 +171,17 @@ struct screen terminal_blank_screen(void)
 
 static void draw_line(int y, const struct screen_line *line)
 {
-    static const attr_t attributes[] = {[LOOK_PLAIN] = A_NORMAL,
-                                        [LOOK_STRONG] = A_BOLD,
-                                        [LOOK_FAINT] = A_DIM,
-                                        [LOOK_HEADING] = A_BOLD,
-                                        [LOOK_SELECTED] = A_REVERSE};
+    static const attr_t attributes[] = {[SCREEN_PLAIN] = A_NORMAL,
+                                        [SCREEN_STRONG] = A_BOLD,
+                                        [SCREEN_FAINT] = A_DIM,
+                                        [SCREEN_HEADING] = A_BOLD,
+                                        [SCREEN_SELECTED] = A_REVERSE};
     move(y, 0);
     /* A line that wraps spills into the next, which is drawn after it. */
     clrtoeol();
     addstr(line->text);
-    mvchgat(y, 0, -1, attributes[line->look], line->look == LOOK_HEADING ? ACCENT_PAIR : 0, NULL);
+    mvchgat(y, 0, -1, attributes[line->style], line->style == SCREEN_HEADING ? ACCENT_PAIR : 0,
+            NULL);
     if (line->mark_width)
         mvchgat(y, line->mark_column, line->mark_width, A_REVERSE, ACCENT_PAIR, NULL);
 }

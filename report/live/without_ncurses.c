@@ -1,4 +1,4 @@
-/* Stands in for the live view in a build without ncurses. It never opens. */
+/* Stubs for a build without ncurses. */
 #include "base/memory.h"
 #include "report/live/live.h"
 

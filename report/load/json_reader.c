@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-void refuse(struct reader *reader, const char *format, ...)
+void reader_fail(struct reader *reader, const char *format, ...)
 {
     if (reader->error)
         return;
@@ -28,7 +28,7 @@ json_t *read_member(struct reader *reader, json_t *object, const char *key, json
     json_t *value = present(object, key);
     if (!value || json_typeof(value) == type)
         return value;
-    refuse(reader, "\"%s\" is not %s", key, type == JSON_ARRAY ? "a list" : "an object");
+    reader_fail(reader, "\"%s\" is not %s", key, type == JSON_ARRAY ? "a list" : "an object");
     return NULL;
 }
 
@@ -43,7 +43,7 @@ void read_each(struct reader *reader, json_t *object, const char *key,
         if (json_is_object(json_array_get(list, i)))
             read(reader, json_array_get(list, i), context);
         else
-            refuse(reader, "it is not an object");
+            reader_fail(reader, "it is not an object");
     }
     reader->depth--;
 }
@@ -55,7 +55,7 @@ int64_t as_number(struct reader *reader, json_t *value, const char *what)
     double real = json_is_real(value) ? json_real_value(value) : -1;
     if (real >= 0 && real <= 0x1p63 && real == floor(real))
         return capped_integer(real);
-    refuse(reader, value ? "%s is not a whole number of 0 or more" : "%s is missing", what);
+    reader_fail(reader, value ? "%s is not a whole number of 0 or more" : "%s is missing", what);
     return 0;
 }
 
@@ -64,7 +64,7 @@ int64_t as_count(struct reader *reader, json_t *value, const char *what)
     int64_t count = as_number(reader, value, what);
     if (count < MAX_COUNT)
         return count;
-    refuse(reader, "%s is past the limit of 2^52", what);
+    reader_fail(reader, "%s is past the limit of 2^52", what);
     return 0;
 }
 
@@ -90,7 +90,7 @@ pid_t read_id(struct reader *reader, json_t *object, const char *key)
     int64_t id = read_count_or(reader, object, key, 0);
     if (id <= INT_MAX)
         return (pid_t)id;
-    refuse(reader, "%s is too large for a process id", key);
+    reader_fail(reader, "%s is too large for a process id", key);
     return 0;
 }
 
@@ -98,7 +98,7 @@ bool read_flag(struct reader *reader, json_t *object, const char *key)
 {
     json_t *value = present(object, key);
     if (value && !json_is_boolean(value))
-        refuse(reader, "%s is not true or false", key);
+        reader_fail(reader, "%s is not true or false", key);
     return json_is_true(value);
 }
 
@@ -109,7 +109,7 @@ enum wait_class read_class(struct reader *reader, json_t *object)
         if (strcmp(name, WAIT_CLASS_NAMES[i]) == 0)
             return i;
     }
-    refuse(reader, "class is not work, blocked, idle or unclear");
+    reader_fail(reader, "class is not work, blocked, idle or unclear");
     return WAIT_WORK;
 }
 
@@ -122,14 +122,14 @@ int error_by_label(struct reader *reader, const char *label)
                      : errno_by_name(label);
     if (error > 0 && error <= INT_MAX && (!end || !*end))
         return (int)error;
-    refuse(reader, "\"%.40s\" is not the name of an errno", label);
+    reader_fail(reader, "\"%.40s\" is not the name of an errno", label);
     return 1;
 }
 
 char *as_text(struct reader *reader, json_t *value, const char *what)
 {
     if (!json_is_string(value))
-        refuse(reader, value ? "%s is not text" : "%s is missing", what);
+        reader_fail(reader, value ? "%s is not text" : "%s is missing", what);
     return sanitize_text(json_string_value(value) ?: "");
 }
 

@@ -1,5 +1,5 @@
-/* Typed access to a parsed saved run. The first fault is kept, and after it every function gives
- * something harmless, so that callers need check only at the end. */
+/* Typed access to a parsed saved run. The first error is kept, and after it every function returns
+ * a harmless value, so callers need to check only at the end. */
 #pragma once
 
 #include "report/formats/json.h"
@@ -15,7 +15,7 @@ struct reader {
     size_t depth;
 };
 
-void refuse(struct reader *reader, const char *format, ...) PRINTF_LIKE(2);
+void reader_fail(struct reader *reader, const char *format, ...) PRINTF_LIKE(2);
 
 /* NULL if it is absent or null. */
 json_t *read_member(struct reader *reader, json_t *object, const char *key, json_type type);

@@ -19,9 +19,9 @@ static void add_byte(struct line_buffer *buffer, char byte)
 
 void line_buffer_add(struct line_buffer *buffer, const char *bytes, size_t size)
 {
-    if (buffer->size + size >= buffer->room) {
-        buffer->room = 2 * (buffer->size + size) + 1;
-        buffer->bytes = allocated(realloc(buffer->bytes, buffer->room));
+    if (buffer->size + size >= buffer->capacity) {
+        buffer->capacity = 2 * (buffer->size + size) + 1;
+        buffer->bytes = allocated(realloc(buffer->bytes, buffer->capacity));
     }
     if (buffer->in_escape || memchr(bytes, '\033', size) || memchr(bytes, '\xa0', size)) {
         for (size_t i = 0; i < size; i++)

@@ -1,16 +1,16 @@
-/* The part of a log that has come and is not yet parsed. All zeros is an empty one. */
+/* A growing buffer of text from a log. All zeros is an empty one. */
 #pragma once
 
 #include "report/load/slice.h"
 
 struct line_buffer {
     char *bytes;
-    size_t size, room;
+    size_t size, capacity;
     bool in_escape;
 };
 
-/* Leaves out a terminal's colours, and makes the no-break spaces of mail and web pages plain.
- * strace escapes such bytes in what it quotes, so no path is changed. */
+/* Removes colour escapes, and turns the no-break spaces of mail and web pages into spaces. strace
+ * escapes such bytes in what it quotes, so no path is changed. */
 void line_buffer_add(struct line_buffer *buffer, const char *bytes, size_t size);
 struct slice line_buffer_text(const struct line_buffer *buffer);
 /* Drops all but the last SIZE bytes. */

@@ -9,9 +9,9 @@ liblattrace_a_SOURCES += \
 	report/load/strace_clock.c report/load/strace_clock.h \
 	report/load/strace_line.c report/load/strace_line.h \
 	report/load/strace_log.c report/load/strace_log.h \
-	report/load/strace_meaning.c report/load/strace_meaning.h \
-	report/load/strace_owner.c report/load/strace_owner.h \
-	report/load/strace_tasks.c report/load/strace_tasks.h
+	report/load/strace_targets.c report/load/strace_targets.h \
+	report/load/strace_tasks.c report/load/strace_tasks.h \
+	report/load/strace_tids.c report/load/strace_tids.h
 
 UNIT_TESTS += tests/unit/strace_log
 CLI_TESTS += tests/cli/strace_log.test

@@ -2,14 +2,13 @@
 #include "report/load/json_reader.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 /* Tools that hold numbers as doubles round the largest. */
 static const double ROUNDING = 1e-9;
 
 enum { SAVED_RUN_MAX_FRAMES = 1024 };
 
-struct row_place {
+struct row_context {
     struct process_profile *process;
     enum row_kind kind;
 };
@@ -27,7 +26,7 @@ static void read_counts(struct reader *reader, json_t *object, struct stats *sta
     int64_t total_ns = read_figure(reader, object, "total_ns");
     stats->total_ns = MAX(total_ns, 0);
     if (stats->estimated > stats->calls + stats->partial)
-        refuse(reader, "inconsistent: it has more estimated_calls than calls");
+        reader_fail(reader, "inconsistent: it has more estimated_calls than calls");
 }
 
 static void read_errors(struct reader *reader, json_t *object, struct stats *stats)
@@ -35,7 +34,7 @@ static void read_errors(struct reader *reader, json_t *object, struct stats *sta
     json_t *errnos = read_member(reader, object, "errnos", JSON_OBJECT), *count;
     const char *label;
     if (json_object_size(errnos) > 4096)
-        refuse(reader, "it has more errnos than there are");
+        reader_fail(reader, "it has more errnos than there are");
     json_object_foreach (errnos, label, count) {
         if (!reader->error)
             stats_add_errors(stats, error_by_label(reader, label),
@@ -43,9 +42,9 @@ static void read_errors(struct reader *reader, json_t *object, struct stats *sta
     }
     int64_t errors = read_count_or(reader, object, "errors", 0);
     if (errors > stats->calls)
-        refuse(reader, "inconsistent: it has more errors than calls");
+        reader_fail(reader, "inconsistent: it has more errors than calls");
     if (errors != stats_errors(stats))
-        refuse(reader, "inconsistent: its errnos do not add up to its errors");
+        reader_fail(reader, "inconsistent: its errnos do not add up to its errors");
 }
 
 static void read_histogram(struct reader *reader, json_t *object, struct histogram *histogram)
@@ -55,7 +54,7 @@ static void read_histogram(struct reader *reader, json_t *object, struct histogr
     json_array_foreach (runs, at, run) {
         int64_t low_ns = as_number(reader, json_array_get(run, 0), "a histogram's duration");
         if (histogram_floor(low_ns) != low_ns)
-            refuse(reader, "no histogram bucket begins at %" PRId64 " ns", low_ns);
+            reader_fail(reader, "no histogram bucket begins at %" PRId64 " ns", low_ns);
         for (size_t i = 1, size = json_array_size(run); i < size; i++) {
             int64_t count = as_count(reader, json_array_get(run, i), "a histogram's count");
             if (count > 0)
@@ -72,14 +71,14 @@ static void read_extremes(struct reader *reader, json_t *object, struct histogra
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         figures[i] = read_figure(reader, object, keys[i]);
         if (i > 0 && figures[i] >= 0 && figures[i] < figures[i - 1])
-            refuse(reader, "inconsistent: its %s is less than its %s", keys[i], keys[i - 1]);
+            reader_fail(reader, "inconsistent: its %s is less than its %s", keys[i], keys[i - 1]);
     }
     int64_t min_ns = figures[0], max_ns = figures[COUNT_OF(keys) - 1];
     if (histogram->count == 0)
         return;
     if (min_ns < 0 || max_ns < min_ns || histogram_floor(min_ns) != histogram->min_ns ||
         histogram_floor(max_ns) != histogram->max_ns) {
-        refuse(reader, "inconsistent: its min_ns or max_ns is not where its histogram ends");
+        reader_fail(reader, "inconsistent: its min_ns or max_ns is not where its histogram ends");
         return;
     }
     histogram->min_ns = min_ns;
@@ -96,7 +95,7 @@ static void check_total(struct reader *reader, const struct stats *stats)
     }
     if (total < MIN(least, 0x1p63) * (1 - ROUNDING) ||
         (stats->partial == 0 && total > most * (1 + ROUNDING)))
-        refuse(reader, "inconsistent: its total_ns is not what its histogram adds up to");
+        reader_fail(reader, "inconsistent: its total_ns is not what its histogram adds up to");
 }
 
 static void read_stats(struct reader *reader, json_t *object, struct stats *stats)
@@ -111,8 +110,8 @@ static void read_stats(struct reader *reader, json_t *object, struct stats *stat
             read_count_or(reader, object, "cpu_calls", stats->calls + stats->partial);
     read_histogram(reader, object, &stats->histogram);
     if (stats->calls - read_count_or(reader, object, "untimed_calls", 0) != stats->histogram.count)
-        refuse(reader, "inconsistent: it has %" PRId64 " calls, and its histogram %" PRId64,
-               stats->calls, stats->histogram.count);
+        reader_fail(reader, "inconsistent: it has %" PRId64 " calls, and its histogram %" PRId64,
+                    stats->calls, stats->histogram.count);
     read_errors(reader, object, stats);
     read_extremes(reader, object, &stats->histogram);
     check_total(reader, stats);
@@ -149,7 +148,7 @@ static int64_t read_classes(struct reader *reader, json_t *classes, struct proce
         add_row(process, &key, &stats);
     }
     if (calls != whole->calls || !roughly_equal(total_ns, whole->total_ns))
-        refuse(reader, "inconsistent: its classes do not add up to it");
+        reader_fail(reader, "inconsistent: its classes do not add up to it");
     return idle_ns;
 }
 
@@ -169,14 +168,14 @@ static void read_figures(struct reader *reader, json_t *object, struct process_p
         add_row(process, &key, &stats);
     }
     if (stated_idle_ns >= 0 && stated_idle_ns != idle_ns)
-        refuse(reader, "inconsistent: its idle_ns is not the time of its idle class");
+        reader_fail(reader, "inconsistent: its idle_ns is not the time of its idle class");
 }
 
 char *read_frames(struct reader *reader, json_t *object)
 {
     json_t *frames = read_member(reader, object, "frames", JSON_ARRAY), *frame;
     if (json_array_size(frames) == 0 || json_array_size(frames) > SAVED_RUN_MAX_FRAMES)
-        refuse(reader, "a stack has no frames, or more than %d", SAVED_RUN_MAX_FRAMES);
+        reader_fail(reader, "a stack has no frames, or more than %d", SAVED_RUN_MAX_FRAMES);
     char *text = NULL;
     size_t size, at;
     FILE *out = allocated(open_memstream(&text, &size));
@@ -204,25 +203,25 @@ static char *read_thread(struct reader *reader, json_t *object, struct process_p
 
 static void read_row(struct reader *reader, json_t *object, void *context)
 {
-    const struct row_place *place = context;
-    const struct row_list *list = &ROW_LISTS[place->kind];
-    struct row_key key = {.kind = place->kind};
+    const struct row_context *where = context;
+    const struct row_list *list = &ROW_LISTS[where->kind];
+    struct row_key key = {.kind = where->kind};
     AUTO_FREE char *operation =
         list->operation_key ? read_text(reader, object, list->operation_key) : NULL;
     AUTO_FREE char *label = list->target_key  ? read_text(reader, object, list->target_key)
-                            : list->by_thread ? read_thread(reader, object, place->process, &key)
+                            : list->by_thread ? read_thread(reader, object, where->process, &key)
                             : list->by_stack  ? read_frames(reader, object)
                                               : NULL;
     key.operation = operation ?: "";
     key.label = label ?: "";
     if (!list->by_stack) {
-        read_figures(reader, object, place->process, key);
+        read_figures(reader, object, where->process, key);
         return;
     }
     struct stats stats = {0};
     read_counts(reader, object, &stats);
     key.wait_class = read_class(reader, object);
-    add_row(place->process, &key, &stats);
+    add_row(where->process, &key, &stats);
 }
 
 static void copy_to_only_thread(struct reader *reader, json_t *thread,
@@ -243,10 +242,10 @@ static void copy_to_only_thread(struct reader *reader, json_t *thread,
 void read_rows(struct reader *reader, json_t *object, struct process_profile *process)
 {
     if (!json_is_array(json_object_get(object, ROW_LISTS[ROW_SYSCALL].key)))
-        refuse(reader, "it has no list of \"syscalls\"");
+        reader_fail(reader, "it has no list of \"syscalls\"");
     for (enum row_kind kind = 0; kind < ROW_KIND_COUNT; kind++)
         read_each(reader, object, ROW_LISTS[kind].key, read_row,
-                  &(struct row_place){process, kind});
+                  &(struct row_context){process, kind});
     json_t *only_thread = read_member(reader, object, "only_thread", JSON_OBJECT);
     if (only_thread)
         copy_to_only_thread(reader, only_thread, process);

@@ -30,7 +30,7 @@ static void read_usage(struct reader *reader, json_t *object, struct usage *usag
     if (json_is_number(share) && json_number_value(share) >= 0 && json_number_value(share) <= 1)
         usage->busiest_tracing_share = json_number_value(share);
     else if (share && !json_is_null(share))
-        refuse(reader, "\"busiest_tracing_share\" is not between 0 and 1");
+        reader_fail(reader, "\"busiest_tracing_share\" is not between 0 and 1");
 }
 
 /* The same process in another run gets the same id, and one that reused its pid does not. */
@@ -74,21 +74,21 @@ static void read_suspect(struct reader *reader, json_t *object, void *outlier)
     ARRAY_PUSH(&((struct outlier *)outlier)->suspects, suspect);
 }
 
-struct outlier_place {
+struct outlier_context {
     struct profile *profile;
     enum span_kind kind;
 };
 
 static void read_outlier(struct reader *reader, json_t *object, void *context)
 {
-    const struct outlier_place *place = context;
+    const struct outlier_context *where = context;
     AUTO_FREE char *error = read_text_or(reader, object, "errno", NULL);
     struct outlier outlier = {
         .unix_us = read_figure(reader, object, "unix_us"),
         .duration_ns = read_required(reader, object, "duration_ns"),
         .pid = read_id(reader, object, "pid"),
         .tid = read_id(reader, object, "tid"),
-        .host = read_text_or(reader, object, "host", place->profile->host),
+        .host = read_text_or(reader, object, "host", where->profile->host),
         .thread = read_text_or(reader, object, "thread", ""),
         .operation = read_text(reader, object, "name"),
         .target = read_text_or(reader, object, "target", NULL),
@@ -102,7 +102,7 @@ static void read_outlier(struct reader *reader, json_t *object, void *context)
         .cpu_wait_ns = read_figure(reader, object, "cpu_wait_ns"),
     };
     read_each(reader, object, "suspects", read_suspect, &outlier);
-    profile_add_outlier(place->profile, place->kind, &outlier);
+    profile_add_outlier(where->profile, where->kind, &outlier);
 }
 
 static void read_series(struct reader *reader, json_t *object, struct series **series)
@@ -112,7 +112,7 @@ static void read_series(struct reader *reader, json_t *object, struct series **s
     json_t *columns = read_member(reader, object, "columns", JSON_ARRAY), *column;
     if (width < 1 << SERIES_FINEST_SHIFT || width > widest || (width & (width - 1)) ||
         json_array_size(columns) > SERIES_COLUMNS) {
-        refuse(reader, "a series has columns of an impossible width, or too many");
+        reader_fail(reader, "a series has columns of an impossible width, or too many");
         return;
     }
     *series = NEW(struct series);
@@ -122,7 +122,7 @@ static void read_series(struct reader *reader, json_t *object, struct series **s
         size_t size = json_array_size(column);
         size_t first = size ? as_count(reader, json_array_get(column, 0), "an octave") : 0;
         if (!json_is_array(column) || first + size > OCTAVE_COUNT + 1) {
-            refuse(reader, "a column of a series is not a list of counts by octave");
+            reader_fail(reader, "a column of a series is not a list of counts by octave");
             return;
         }
         for (size_t i = 1; i < size; i++)
@@ -135,18 +135,18 @@ static void check_version(struct reader *reader, json_t *root)
 {
     const char *format = json_string_value(json_object_get(root, "format"));
     if (!format || strcmp(format, "lattrace") != 0) {
-        refuse(reader,
-               "not a saved run: it is JSON, but not an object with \"format\": \"lattrace\"");
+        reader_fail(reader,
+                    "not a saved run: it is JSON, but not an object with \"format\": \"lattrace\"");
         return;
     }
     int64_t version = read_required(reader, root, "version");
     if (version > SAVED_RUN_VERSION)
-        refuse(reader,
-               "saved in version %lld of the format, and this lattrace reads version %d: "
-               "use a newer lattrace",
-               (long long)version, SAVED_RUN_VERSION);
+        reader_fail(reader,
+                    "saved in version %lld of the format, and this lattrace reads version %d: "
+                    "use a newer lattrace",
+                    (long long)version, SAVED_RUN_VERSION);
     else if (version < 1)
-        refuse(reader, "\"version\" is 0, and the first was 1");
+        reader_fail(reader, "\"version\" is 0, and the first was 1");
 }
 
 static void read_run(struct reader *reader, json_t *root, struct profile *profile)
@@ -164,13 +164,13 @@ static void read_run(struct reader *reader, json_t *root, struct profile *profil
         profile_add_caveat(profile, text);
     }
     if (!json_is_array(json_object_get(root, "processes")))
-        refuse(reader, "it has no list of \"processes\"");
+        reader_fail(reader, "it has no list of \"processes\"");
     read_each(reader, root, "processes", read_process, profile);
     json_t *slowest = read_member(reader, root, "slowest", JSON_OBJECT);
     json_t *all_series = read_member(reader, root, "series", JSON_OBJECT);
     for (enum span_kind kind = 0; kind < (int)SPAN_KIND_COUNT; kind++) {
         read_each(reader, slowest, SPAN_LIST_KEYS[kind], read_outlier,
-                  &(struct outlier_place){profile, kind});
+                  &(struct outlier_context){profile, kind});
         json_t *series = read_member(reader, all_series, SPAN_LIST_KEYS[kind], JSON_OBJECT);
         if (series)
             read_series(reader, series, &profile->series[kind]);

@@ -15,8 +15,8 @@ static const char *end_of_string(const char *at, const char *end)
     return at;
 }
 
-/* AT is just past the "<". Returns the ">" that matches it, or END. A path has neither of its own,
- * but a device adds "<char 1:3>", and a socket has "[a->b]". */
+/* AT is just past the "<". Returns the matching ">", or END. strace escapes both in a path, but a
+ * device adds "<char 1:3>", and a socket has "[a->b]". */
 static const char *end_of_link(const char *at, const char *end)
 {
     bool is_path = at < end && *at == '/';
@@ -100,7 +100,7 @@ void append_unescaped(char *buffer, size_t size, struct slice text)
 
 static uint64_t argument_value(struct slice argument)
 {
-    /* By their beginnings, so a longer name comes before one that it begins with. */
+    /* Names match by prefix, so a longer name must come before its own prefix. */
     static const struct {
         const char *name;
         uint64_t value;

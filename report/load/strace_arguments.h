@@ -19,5 +19,5 @@ void append_unescaped(char *buffer, size_t size, struct slice text);
  * Returns how many arguments TEXT has: strace prints some only when the call returns. */
 int read_argument_values(struct slice text, uint64_t values[SYSCALL_MAX_ARGUMENTS]);
 
-/* The arguments less all data read or written, for the caller to free. */
+/* The arguments without the data that was read or written, for the caller to free. */
 char *arguments_without_data(const struct syscall_info *call, struct slice text);

@@ -4,11 +4,11 @@
 
 #include <errno.h>
 
-/* For a name that only a newer strace knows: the call failed all the same. */
+/* Stands for an errno name that this version does not know. */
 enum { UNKNOWN_ERROR = 4095 };
 
 /* Enough for two paths. What a longer call has beyond that is data. */
-enum { MAX_HELD_BYTES = 16 << 10 };
+enum { MAX_PENDING_BYTES = 16 << 10 };
 
 static bool is_selected(const struct call_joiner *joiner, const struct syscall_info *call)
 {
@@ -35,27 +35,29 @@ static void deliver(struct call_joiner *joiner, struct logged_thread *thread,
     free(arguments);
 }
 
-static void deliver_held(struct call_joiner *joiner, struct logged_thread *thread,
-                         struct held_call *held, struct span *span)
+static void deliver_pending(struct call_joiner *joiner, struct logged_thread *thread,
+                            struct pending_call *pending, struct span *span)
 {
-    struct logged_call call = {.info = held->info, .arguments = line_buffer_text(&held->arguments)};
-    span->start_ns = held->start_ns;
-    held->info = NULL;
+    struct logged_call call = {.info = pending->info,
+                               .arguments = line_buffer_text(&pending->arguments)};
+    span->start_ns = pending->start_ns;
+    pending->info = NULL;
     deliver(joiner, thread, &call, span);
 }
 
-static void hold_arguments(struct held_call *held, struct slice more)
+static void append_arguments(struct pending_call *pending, struct slice more)
 {
-    line_buffer_add(&held->arguments, more.start ?: "",
-                    MIN(slice_size(more), MAX_HELD_BYTES - held->arguments.size));
+    line_buffer_add(&pending->arguments, more.start ?: "",
+                    MIN(slice_size(more), MAX_PENDING_BYTES - pending->arguments.size));
 }
 
-static void hold(struct held_call *held, const struct logged_call *call, int64_t start_ns)
+static void set_pending(struct pending_call *pending, const struct logged_call *call,
+                        int64_t start_ns)
 {
-    held->info = call->info;
-    held->start_ns = start_ns;
-    held->arguments.size = 0;
-    hold_arguments(held, call->arguments);
+    pending->info = call->info;
+    pending->start_ns = start_ns;
+    pending->arguments.size = 0;
+    append_arguments(pending, call->arguments);
 }
 
 /* A handler ran, and the program saw the interruption. */
@@ -64,10 +66,10 @@ static void fail_interrupted(struct call_joiner *joiner, struct logged_thread *t
     struct span span = {
         .duration_ns = thread->interrupted.elapsed_ns, .result = -EINTR, .error = EINTR};
     if (thread->interrupted.info)
-        deliver_held(joiner, thread, &thread->interrupted, &span);
+        deliver_pending(joiner, thread, &thread->interrupted, &span);
 }
 
-static bool restarts(const struct held_call *interrupted, const struct syscall_info *call)
+static bool restarts(const struct pending_call *interrupted, const struct syscall_info *call)
 {
     return interrupted->info &&
            (interrupted->needs_restart_syscall ? call->id == SYSCALL_restart_syscall
@@ -99,13 +101,13 @@ static int read_errno(struct slice name)
     return error ? error : UNKNOWN_ERROR;
 }
 
-static void learn_from_result(struct call_joiner *joiner, struct logged_thread *thread,
-                              const struct logged_call *call, int64_t result)
+static void update_tasks(struct call_joiner *joiner, struct logged_thread *thread,
+                         const struct logged_call *call, int64_t result)
 {
     struct logged_tasks *tasks = &joiner->tasks;
     enum syscall_id id = call->info->id;
     if ((id == SYSCALL_execve || id == SYSCALL_execveat) && result == 0)
-        tasks_name_image(tasks, thread, call);
+        tasks_name_after_exec(tasks, thread, call);
 
     bool gives_own_tid = id == SYSCALL_set_tid_address || id == SYSCALL_gettid;
     if (!(creates_task(call->info) || gives_own_tid) || result <= 0 || result > INT_MAX ||
@@ -135,7 +137,7 @@ static void finish(struct call_joiner *joiner, struct logged_thread *thread,
     joiner->end_ns = MAX(joiner->end_ns, thread->clock_ns);
     joiner->calls++;
 
-    struct held_call *interrupted = &thread->interrupted;
+    struct pending_call *interrupted = &thread->interrupted;
     bool restarted = restarts(interrupted, call.info);
     if (restarted) {
         span.start_ns = interrupted->start_ns;
@@ -148,7 +150,7 @@ static void finish(struct call_joiner *joiner, struct logged_thread *thread,
 
     if (line->ending == ENDING_RESTART) {
         if (!restarted)
-            hold(interrupted, &call, start_ns);
+            set_pending(interrupted, &call, start_ns);
         interrupted->elapsed_ns = span.duration_ns;
         interrupted->needs_restart_syscall = slice_starts(line->error, "ERESTART_RESTARTBLOCK");
         return;
@@ -165,20 +167,20 @@ static void finish(struct call_joiner *joiner, struct logged_thread *thread,
     call.result_link = line->result_link;
     set_outcome(&span, call.info, line);
     deliver(joiner, thread, &call, &span);
-    learn_from_result(joiner, thread, &call, line->result);
+    update_tasks(joiner, thread, &call, line->result);
 }
 
-static void cut_short(struct call_joiner *joiner, struct logged_thread *thread,
-                      struct held_call *held, int64_t elapsed_ns, bool still_there)
+static void deliver_partial(struct call_joiner *joiner, struct logged_thread *thread,
+                            struct pending_call *pending, int64_t elapsed_ns, bool is_alive)
 {
-    const struct syscall_info *call = held->info;
+    const struct syscall_info *call = pending->info;
     if (!call || (call->traits & TRAIT_NEVER_RETURNS)) {
-        held->info = NULL;
+        pending->info = NULL;
         return;
     }
     struct span span = {.duration_ns = elapsed_ns, .partial = true, .unfinished = true};
-    deliver_held(joiner, thread, held, &span);
-    if (!still_there || !is_selected(joiner, call))
+    deliver_pending(joiner, thread, pending, &span);
+    if (!is_alive || !is_selected(joiner, call))
         return;
     struct in_flight in_flight = {.operation = call->name,
                                   .target = span.target,
@@ -192,23 +194,23 @@ static void cut_short(struct call_joiner *joiner, struct logged_thread *thread,
 }
 
 static void abandon_unfinished(struct call_joiner *joiner, struct logged_thread *thread,
-                               int64_t now_ns, bool still_there)
+                               int64_t now_ns, bool is_alive)
 {
-    struct held_call *held = &thread->unfinished;
+    struct pending_call *pending = &thread->unfinished;
     tasks_set_cloning(&joiner->tasks, thread, false);
-    if (held->info && restarts(&thread->interrupted, held->info)) {
-        held->info = NULL;
-        held = &thread->interrupted;
+    if (pending->info && restarts(&thread->interrupted, pending->info)) {
+        pending->info = NULL;
+        pending = &thread->interrupted;
     }
-    if (held->info)
-        cut_short(joiner, thread, held, MAX(now_ns - held->start_ns, 0), still_there);
+    if (pending->info)
+        deliver_partial(joiner, thread, pending, MAX(now_ns - pending->start_ns, 0), is_alive);
 }
 
 void joiner_abandon(struct call_joiner *joiner, struct logged_thread *thread, int64_t now_ns,
-                    bool still_there)
+                    bool is_alive)
 {
-    abandon_unfinished(joiner, thread, now_ns, still_there);
-    cut_short(joiner, thread, &thread->interrupted, thread->interrupted.elapsed_ns, false);
+    abandon_unfinished(joiner, thread, now_ns, is_alive);
+    deliver_partial(joiner, thread, &thread->interrupted, thread->interrupted.elapsed_ns, false);
 }
 
 static bool has_returned(const struct strace_line *line)
@@ -234,21 +236,22 @@ void joiner_begin(struct call_joiner *joiner, struct logged_thread *thread,
         finish(joiner, thread, call, start_ns, line);
         return;
     }
-    hold(&thread->unfinished, &call, start_ns);
+    set_pending(&thread->unfinished, &call, start_ns);
     tasks_set_cloning(&joiner->tasks, thread, creates_task(info));
 }
 
 void joiner_continue(struct call_joiner *joiner, struct logged_thread *thread,
                      const struct strace_line *line, int64_t now_ns)
 {
-    struct held_call *held = &thread->unfinished;
-    hold_arguments(held, line->arguments);
-    if (line->ending == ENDING_GONE)
+    struct pending_call *pending = &thread->unfinished;
+    append_arguments(pending, line->arguments);
+    if (line->ending == ENDING_EXITED)
         abandon_unfinished(joiner, thread, now_ns, false);
     if (!has_returned(line))
         return;
-    struct logged_call call = {.info = held->info, .arguments = line_buffer_text(&held->arguments)};
-    held->info = NULL;
+    struct logged_call call = {.info = pending->info,
+                               .arguments = line_buffer_text(&pending->arguments)};
+    pending->info = NULL;
     tasks_set_cloning(&joiner->tasks, thread, false);
-    finish(joiner, thread, call, held->start_ns, line);
+    finish(joiner, thread, call, pending->start_ns, line);
 }

@@ -10,7 +10,7 @@ struct call_joiner {
     struct call_interpreter interpreter;
     const struct selection *selection; /* NULL: all */
     int64_t decode_from_ns;            /* calls this slow get their arguments; or NEVER */
-    bool follows_children;             /* the log does */
+    bool follows_children;             /* strace ran with -f or -ff */
     int64_t end_ns;                    /* the latest moment in the log so far */
     int64_t calls;
 };
@@ -22,6 +22,6 @@ void joiner_begin(struct call_joiner *joiner, struct logged_thread *thread,
 void joiner_continue(struct call_joiner *joiner, struct logged_thread *thread,
                      const struct strace_line *line, int64_t now_ns);
 
-/* Reports what THREAD had begun as partial, and if STILL_THERE as in flight too. */
+/* Reports THREAD's unfinished call as partial, and if IS_ALIVE also as in flight. */
 void joiner_abandon(struct call_joiner *joiner, struct logged_thread *thread, int64_t now_ns,
-                    bool still_there);
+                    bool is_alive);

@@ -138,7 +138,7 @@ static enum line_ending read_result(struct slice text, struct strace_line *line)
 {
     if (take_prefix(&text, "?")) {
         read_error(text, line);
-        return slice_starts(line->error, "ERESTART") ? ENDING_RESTART : ENDING_GONE;
+        return slice_starts(line->error, "ERESTART") ? ENDING_RESTART : ENDING_EXITED;
     }
     if (!take_integer(&text, &line->result))
         return ENDING_NONE;
@@ -149,8 +149,8 @@ static enum line_ending read_result(struct slice text, struct strace_line *line)
     return ENDING_RESULT;
 }
 
-/* Finds ") = result" from the right, as the arguments may hold any text. So may the path that -y
- * puts after a result, but for "<" and ">". */
+/* Finds ") = result" from the right, as the arguments may hold any text. The path that -y puts
+ * after a result may also hold any text except "<" and ">". */
 static void drop_result(struct slice *text, struct strace_line *line)
 {
     struct slice before = *text;
@@ -217,7 +217,7 @@ static bool is_summary_row(struct slice text)
     return true;
 }
 
-static bool is_remark(struct slice whole)
+static bool is_ignored(struct slice whole)
 {
     static const char *const beginnings[] = {
         " > ", " | ", " * ", "% time", "------", "strace: ", "System call usage", "[ Process PID="};
@@ -253,13 +253,13 @@ static void parse(struct slice whole, struct strace_line *line)
     take_stamp(&text, line);
     take_decorations(&text);
     line->kind = read_body(text, line);
-    if (line->kind == LINE_OTHER && is_remark(whole))
-        line->kind = LINE_REMARK;
+    if (line->kind == LINE_OTHER && is_ignored(whole))
+        line->kind = LINE_IGNORED;
 }
 
 void strace_line_parse(struct slice text, struct strace_line *line)
 {
-    *line = (struct strace_line){.kind = LINE_REMARK, .duration_ns = UNMEASURED};
+    *line = (struct strace_line){.kind = LINE_IGNORED, .duration_ns = UNMEASURED};
     drop_blanks(&text);
     if (drop_attach_message(&text, line))
         return;

@@ -11,7 +11,7 @@ enum line_kind {
     LINE_EXIT,       /* +++ exited with 0 +++ */
     LINE_SUPERSEDED, /* +++ superseded by execve in pid OTHER_TID +++ */
     LINE_SIGNAL,     /* --- SIGCHLD {...} --- */
-    LINE_REMARK,     /* a stack, a dump, a summary, a message or nothing */
+    LINE_IGNORED,    /* a stack, a dump, a summary, a message or nothing */
     LINE_OTHER,      /* the traced program's output, or the rest of a line that it cut */
 };
 
@@ -19,8 +19,8 @@ enum line_ending {
     ENDING_NONE,
     ENDING_UNFINISHED,
     ENDING_RESULT,
-    ENDING_RESTART, /* ? ERESTARTSYS and its kin */
-    ENDING_GONE,    /* ?: the thread ended in the call */
+    ENDING_RESTART, /* ? ERESTARTSYS, or another ERESTART code */
+    ENDING_EXITED,  /* ?: the thread ended in the call */
 };
 
 enum stamp_kind { STAMP_NONE, STAMP_TIME_OF_DAY, STAMP_UNIX, STAMP_RELATIVE };
@@ -36,7 +36,7 @@ struct strace_line {
 
     enum line_ending ending;
     int64_t result;
-    struct slice result_link; /* what -y says of it */
+    struct slice result_link; /* the path or socket that -y adds to the result */
     struct slice error;       /* its name */
     int64_t duration_ns;      /* or UNMEASURED */
 

@@ -2,7 +2,7 @@
 
 #include "report/load/strace_calls.h"
 #include "report/load/strace_clock.h"
-#include "report/load/strace_owner.h"
+#include "report/load/strace_tids.h"
 
 #include <inttypes.h>
 
@@ -13,7 +13,7 @@ enum {
     MAX_UNKNOWN_CALLS = 1024,
 };
 
-/* One that this version has no name for. */
+/* A syscall that is missing from the table of this version. */
 struct unknown_call {
     const char *key;
     struct syscall_info info;
@@ -23,13 +23,13 @@ struct unknown_call {
 struct strace_log {
     struct recorder *recorder;
     struct call_joiner joiner;
-    struct ownership ownership;
+    struct tid_resolver tids;
     struct log_clock clock;
     Hash_table *unknown_calls;
     bool started;
     bool saw_unfinished;
-    /* Whose line was cut short, by a message or the program's own output. */
-    struct logged_thread *cut;
+    /* The thread whose line was cut short, by a message of strace or the program's own output. */
+    struct logged_thread *cut_thread;
     int64_t unreadable, first_unreadable;
 
     struct line_buffer buffer;
@@ -73,7 +73,7 @@ static const struct syscall_info *add_unknown_call(struct strace_log *log, const
     return &call->info;
 }
 
-/* A strange name is believed only on a line that could hardly be anything but strace's. */
+/* An unknown name is accepted only on a line with a duration or "<unfinished ...>". */
 static const struct syscall_info *find_call(struct strace_log *log, const struct strace_line *line)
 {
     char name[sizeof(struct unknown_call){0}.name] = "";
@@ -87,17 +87,17 @@ static const struct syscall_info *find_call(struct strace_log *log, const struct
     const struct syscall_info *known = syscall_by_name(name);
     if (known)
         return known;
-    const struct unknown_call *met = lookup_name(log->unknown_calls, name);
-    if (met)
-        return &met->info;
+    const struct unknown_call *earlier = lookup_name(log->unknown_calls, name);
+    if (earlier)
+        return &earlier->info;
     bool credible = line->duration_ns != UNMEASURED || line->ending == ENDING_UNFINISHED;
-    return credible && !log->cut ? add_unknown_call(log, name) : NULL;
+    return credible && !log->cut_thread ? add_unknown_call(log, name) : NULL;
 }
 
 static void read_time(struct strace_log *log, const struct strace_line *line)
 {
     /* Under -ff, -r counts from the last line of any file. */
-    if (line->stamp != STAMP_RELATIVE || !log->ownership.file_tid || line->tid)
+    if (line->stamp != STAMP_RELATIVE || !log->tids.file_tid || line->tid)
         log_clock_read(&log->clock, line);
     log->joiner.end_ns = MAX(log->joiner.end_ns, log->clock.now_ns);
     if (!log->started)
@@ -130,26 +130,26 @@ static void read_call(struct strace_log *log, struct logged_thread *thread,
     else
         joiner_begin(&log->joiner, thread, call, line, log->clock.now_ns);
     if (line->ending == ENDING_NONE)
-        log->cut = thread;
+        log->cut_thread = thread;
 }
 
 static bool read_rest_of_cut_line(struct strace_log *log, const struct strace_line *line)
 {
-    struct logged_thread *thread = log->cut;
+    struct logged_thread *thread = log->cut_thread;
     if (!thread || line->ending == ENDING_NONE)
         return false;
-    log->cut = NULL;
+    log->cut_thread = NULL;
     joiner_continue(&log->joiner, thread, line, log->clock.now_ns);
     return true;
 }
 
-/* Returns whether it made sense. */
+/* Returns whether the line was understood. */
 static bool read_line(struct strace_log *log, const struct strace_line *line, struct slice ahead)
 {
     bool is_call = line->kind == LINE_CALL || line->kind == LINE_RESUMED;
     if (line->kind == LINE_SIGNAL)
         read_time(log, line);
-    if (line->kind == LINE_SIGNAL || line->kind == LINE_REMARK)
+    if (line->kind == LINE_SIGNAL || line->kind == LINE_IGNORED)
         return true;
     const struct syscall_info *call = is_call ? find_call(log, line) : NULL;
     if (line->ending == ENDING_RESULT || line->ending == ENDING_RESTART) {
@@ -161,12 +161,12 @@ static bool read_line(struct strace_log *log, const struct strace_line *line, st
     if (line->kind == LINE_OTHER || (is_call && !call))
         return read_rest_of_cut_line(log, line);
 
-    log->cut = NULL;
+    log->cut_thread = NULL;
     log->saw_unfinished |= line->ending == ENDING_UNFINISHED;
     log->file.had_tids |= line->tid != 0;
-    log->joiner.follows_children |= line->tid || log->ownership.file_tid;
+    log->joiner.follows_children |= line->tid || log->tids.file_tid;
     read_time(log, line);
-    struct logged_thread *thread = find_owner(&log->ownership, &log->joiner.tasks, line, ahead);
+    struct logged_thread *thread = thread_of_line(&log->tids, &log->joiner.tasks, line, ahead);
     if (slice_size(line->thread_name))
         tasks_name_thread(&log->joiner.tasks, thread, line->thread_name);
     if (is_call)
@@ -198,7 +198,7 @@ static void take_line(struct strace_log *log, struct slice text, struct slice ah
     if (!read_line(log, &line, ahead))
         count_unreadable(log);
     if (line.attached)
-        ownership_note_attach(&log->ownership, &log->joiner.tasks, &line);
+        tids_note_attach(&log->tids, &log->joiner.tasks, &line);
 }
 
 static void take_lines(struct strace_log *log, size_t leave)
@@ -213,8 +213,8 @@ static void take_lines(struct strace_log *log, size_t leave)
 void strace_log_begin_file(struct strace_log *log, pid_t tid)
 {
     memset(&log->file, 0, sizeof log->file);
-    log->ownership.file_tid = tid;
-    log->cut = NULL;
+    log->tids.file_tid = tid;
+    log->cut_thread = NULL;
 }
 
 bool strace_log_feed(struct strace_log *log, const char *bytes, size_t size)
@@ -244,7 +244,7 @@ bool strace_log_had_tids(const struct strace_log *log)
     return log->file.had_tids;
 }
 
-static void tell(struct strace_log *log, enum event_kind kind, char *text)
+static void emit_text(struct strace_log *log, enum event_kind kind, char *text)
 {
     emit(&log->joiner.tasks.sink, &(struct event){.kind = kind, .text = text});
     free(text);
@@ -252,22 +252,22 @@ static void tell(struct strace_log *log, enum event_kind kind, char *text)
 
 static void add_caveats(struct strace_log *log)
 {
-    tell(log, EVENT_CAVEAT,
-         copy_text("read from a log of strace: times include strace's overhead, often "
-                   "tens of microseconds a call"));
+    emit_text(log, EVENT_CAVEAT,
+              copy_text("read from a log of strace: times include strace's overhead, often "
+                        "tens of microseconds a call"));
     if (!log->clock.kind)
-        tell(log, EVENT_CAVEAT,
-             copy_text("the log has no timestamps (strace -tt), so the run's length "
-                       "counts only time in calls"));
-    if (log->ownership.strangers > 1)
-        tell(log, EVENT_CAVEAT,
-             copy_text("the log does not show where some threads came from, so each of "
-                       "those counts as a process"));
+        emit_text(log, EVENT_CAVEAT,
+                  copy_text("the log has no timestamps (strace -tt), so the run's length "
+                            "counts only time in calls"));
+    if (log->tids.unknown_origins > 1)
+        emit_text(log, EVENT_CAVEAT,
+                  copy_text("the log does not show where some threads came from, so each of "
+                            "those counts as a process"));
     if (log->unreadable)
-        tell(log, EVENT_WARNING,
-             format_text("%s line%s of the log could not be read; the first is line %s",
-                         format_count(log->unreadable).text, plural(log->unreadable),
-                         format_count(log->first_unreadable).text));
+        emit_text(log, EVENT_WARNING,
+                  format_text("%s line%s of the log could not be read; the first is line %s",
+                              format_count(log->unreadable).text, plural(log->unreadable),
+                              format_count(log->first_unreadable).text));
 }
 
 bool strace_log_finish(struct strace_log *log)

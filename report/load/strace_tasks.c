@@ -56,14 +56,14 @@ struct logged_thread *tasks_add(struct logged_tasks *tasks, pid_t tid,
     return lookup_add(tasks->threads, thread);
 }
 
-static void tell(const struct logged_tasks *tasks, const struct logged_process *process,
-                 enum event_kind kind)
+static void emit_process_event(const struct logged_tasks *tasks,
+                               const struct logged_process *process, enum event_kind kind)
 {
     if (process->announced)
         emit(&tasks->sink, &(struct event){.kind = kind, .process = &process->identity});
 }
 
-void tasks_see(struct logged_tasks *tasks, struct logged_thread *thread)
+void tasks_mark_seen(struct logged_tasks *tasks, struct logged_thread *thread)
 {
     if (thread->seen)
         return;
@@ -74,7 +74,7 @@ void tasks_see(struct logged_tasks *tasks, struct logged_thread *thread)
     if (process->announced)
         return;
     process->announced = true;
-    tell(tasks, process, EVENT_PROCESS_NAMED);
+    emit_process_event(tasks, process, EVENT_PROCESS_NAMED);
     struct method method = {
         .engine = "strace", .clock = "the clock at its stops", .resolution_ns = 1000};
     emit(&tasks->sink,
@@ -87,7 +87,7 @@ void tasks_remove(struct logged_tasks *tasks, struct logged_thread *thread)
     if (thread->seen)
         LIST_REMOVE(thread, in_seen);
     if (thread->process->threads == 1)
-        tell(tasks, thread->process, EVENT_PROCESS_ENDED);
+        emit_process_event(tasks, thread->process, EVENT_PROCESS_ENDED);
     free_thread(hash_remove(tasks->threads, thread));
 }
 
@@ -98,7 +98,7 @@ void tasks_renumber(struct logged_tasks *tasks, struct logged_thread *thread, pi
     lookup_add(tasks->threads, thread);
     if (!thread->process->identity.pid) {
         thread->process->identity.pid = tid;
-        tell(tasks, thread->process, EVENT_PROCESS_NAMED);
+        emit_process_event(tasks, thread->process, EVENT_PROCESS_NAMED);
     }
 }
 
@@ -118,7 +118,7 @@ void tasks_name_thread(struct logged_tasks *tasks, struct logged_thread *thread,
     struct process_identity *process = &thread->process->identity;
     if (thread->identity.tid == process->pid && strcmp(process->name, thread->identity.name) != 0) {
         memcpy(process->name, thread->identity.name, TASK_NAME_SIZE);
-        tell(tasks, thread->process, EVENT_PROCESS_NAMED);
+        emit_process_event(tasks, thread->process, EVENT_PROCESS_NAMED);
     }
 }
 
@@ -134,8 +134,8 @@ static void read_title(struct slice words, char title[TITLE_SIZE])
     }
 }
 
-void tasks_name_image(struct logged_tasks *tasks, struct logged_thread *thread,
-                      const struct logged_call *exec)
+void tasks_name_after_exec(struct logged_tasks *tasks, struct logged_thread *thread,
+                           const struct logged_call *exec)
 {
     struct slice rest = exec->arguments;
     if (exec->info->id == SYSCALL_execveat)
@@ -151,7 +151,7 @@ void tasks_name_image(struct logged_tasks *tasks, struct logged_thread *thread,
     memccpy(process->name, slash ? slash + 1 : path, '\0', TASK_NAME_SIZE - 1);
     memcpy(thread->identity.name, process->name, TASK_NAME_SIZE);
     read_title(take_argument(&rest), process->title);
-    tell(tasks, thread->process, EVENT_PROCESS_NAMED);
+    emit_process_event(tasks, thread->process, EVENT_PROCESS_NAMED);
 }
 
 bool creates_task(const struct syscall_info *call)

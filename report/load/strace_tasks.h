@@ -3,7 +3,7 @@
 
 #include "base/memory.h"
 #include "report/load/line_buffer.h"
-#include "report/load/strace_meaning.h"
+#include "report/load/strace_targets.h"
 
 #include <sys/queue.h>
 
@@ -14,21 +14,21 @@ struct logged_process {
 };
 
 /* A call that has begun, with a copy of the arguments seen so far. */
-struct held_call {
+struct pending_call {
     const struct syscall_info *info; /* NULL if there is none */
     struct line_buffer arguments;
     int64_t start_ns;
     int64_t elapsed_ns;         /* of an interrupted call */
-    bool needs_restart_syscall; /* likewise */
+    bool needs_restart_syscall; /* it ended with ERESTART_RESTARTBLOCK */
 };
 
 struct logged_thread {
     uint64_t key; /* the tid; 0 while that is unknown */
     struct thread_identity identity;
     struct logged_process *process;
-    bool seen;        /* else only the call that created it has been */
+    bool seen;        /* false if only its creator's clone has mentioned it */
     int64_t clock_ns; /* when its last call ended */
-    struct held_call unfinished, interrupted;
+    struct pending_call unfinished, interrupted;
     bool child_found; /* of the clone that is unfinished */
     struct thread_history history;
     LIST_ENTRY(logged_thread) in_seen, in_cloning;
@@ -50,8 +50,8 @@ struct logged_thread *tasks_find(const struct logged_tasks *tasks, pid_t tid);
 /* TID must be new. CREATOR may be NULL. Unless IS_THREAD, it begins a process. */
 struct logged_thread *tasks_add(struct logged_tasks *tasks, pid_t tid,
                                 const struct logged_thread *creator, bool is_thread);
-/* A line of THREAD's own has come, so it and its process count. */
-void tasks_see(struct logged_tasks *tasks, struct logged_thread *thread);
+/* Call at THREAD's first line. It announces the thread's process to the sink. */
+void tasks_mark_seen(struct logged_tasks *tasks, struct logged_thread *thread);
 void tasks_remove(struct logged_tasks *tasks, struct logged_thread *thread);
 
 /* TID must be new. It also names a process that had no pid. */
@@ -60,8 +60,8 @@ void tasks_set_cloning(struct logged_tasks *tasks, struct logged_thread *thread,
 
 /* From -Y, and from a successful exec. */
 void tasks_name_thread(struct logged_tasks *tasks, struct logged_thread *thread, struct slice name);
-void tasks_name_image(struct logged_tasks *tasks, struct logged_thread *thread,
-                      const struct logged_call *exec);
+void tasks_name_after_exec(struct logged_tasks *tasks, struct logged_thread *thread,
+                           const struct logged_call *exec);
 
 bool creates_task(const struct syscall_info *call);
 bool creates_thread(struct slice arguments);

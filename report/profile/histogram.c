@@ -51,7 +51,8 @@ static size_t position_for(const struct histogram *histogram, uint64_t index)
     return base + (left && histogram->buckets[base] < wanted);
 }
 
-static void widen(struct histogram *histogram, int64_t min_ns, int64_t max_ns, int64_t count)
+static void update_totals(struct histogram *histogram, int64_t min_ns, int64_t max_ns,
+                          int64_t count)
 {
     histogram->min_ns = histogram->count ? MIN(histogram->min_ns, min_ns) : min_ns;
     histogram->max_ns = MAX(histogram->max_ns, max_ns);
@@ -64,10 +65,10 @@ static void add_to_bucket(struct histogram *histogram, size_t at, uint64_t index
         histogram->buckets[at] = pack(index, count_in(histogram->buckets[at]) + count);
         return;
     }
-    if (histogram->used == histogram->room) {
-        histogram->room = MAX(3, histogram->room + histogram->room / 2);
+    if (histogram->used == histogram->capacity) {
+        histogram->capacity = MAX(3, histogram->capacity + histogram->capacity / 2);
         histogram->buckets =
-            allocated(reallocarray(histogram->buckets, histogram->room, sizeof(uint64_t)));
+            allocated(reallocarray(histogram->buckets, histogram->capacity, sizeof(uint64_t)));
     }
     memmove(histogram->buckets + at + 1, histogram->buckets + at,
             (histogram->used++ - at) * sizeof(uint64_t));
@@ -78,7 +79,7 @@ void histogram_add(struct histogram *histogram, int64_t ns, int64_t count)
 {
     uint64_t index = index_for(ns);
     add_to_bucket(histogram, position_for(histogram, index), index, count);
-    widen(histogram, ns, ns, count);
+    update_totals(histogram, ns, ns, count);
 }
 
 void histogram_merge(struct histogram *into, const struct histogram *from)
@@ -90,7 +91,7 @@ void histogram_merge(struct histogram *into, const struct histogram *from)
         add_to_bucket(into, at, index, count_in(from->buckets[i]));
     }
     if (from->count)
-        widen(into, from->min_ns, from->max_ns, from->count);
+        update_totals(into, from->min_ns, from->max_ns, from->count);
 }
 
 void histogram_clear(struct histogram *histogram)

@@ -15,7 +15,7 @@ struct histogram {
     int64_t max_ns;
     uint64_t *buckets; /* sorted; each packs an index and a count */
     uint32_t used;
-    uint32_t room;
+    uint32_t capacity;
 };
 
 /* COUNT durations from LOW_NS up to but not including HIGH_NS. */

@@ -32,7 +32,7 @@ static void add_in_flight(struct process_profile *into, const struct process_pro
     }
 }
 
-/* FROM is the later, and so has the last word on names and methods. */
+/* FROM is the later one, so its names and method win. */
 static void merge_process(struct process_profile *into, const struct process_profile *from)
 {
     /* A span may be delivered after its process has ended, under an older name. */
@@ -86,7 +86,7 @@ static void begin_interval(struct profile *total, const struct profile *interval
         process_clear_in_flight(*process);
 }
 
-static void continue_process(struct process_profile *into, const struct process_profile *from)
+static void merge_next_interval(struct process_profile *into, const struct process_profile *from)
 {
     merge_process(into, from);
     into->members = from->members;
@@ -95,7 +95,7 @@ static void continue_process(struct process_profile *into, const struct process_
         into->usage.busiest_tracing_share = from->usage.busiest_tracing_share;
 }
 
-static void repeat_process(struct process_profile *into, const struct process_profile *from)
+static void merge_repeated_process(struct process_profile *into, const struct process_profile *from)
 {
     merge_process(into, from);
     if (from->pid == 0)
@@ -123,14 +123,14 @@ void profile_append(struct profile *total, const struct profile *interval)
 {
     begin_interval(total, interval);
     ARRAY_FOREACH (from, &interval->processes)
-        continue_process(profile_process(total, (*from)->host, (*from)->id), *from);
+        merge_next_interval(profile_process(total, (*from)->host, (*from)->id), *from);
     profile_trim(total);
 }
 
 void profile_absorb(struct profile *total, struct profile *interval)
 {
     begin_interval(total, interval);
-    move_processes(total, interval, continue_process);
+    move_processes(total, interval, merge_next_interval);
     profile_trim(total);
 }
 
@@ -138,5 +138,5 @@ void profile_merge(struct profile *total, struct profile *run)
 {
     merge_all_but_processes(total, run);
     add_to(&total->runs, run->runs);
-    move_processes(total, run, repeat_process);
+    move_processes(total, run, merge_repeated_process);
 }

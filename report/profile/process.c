@@ -72,9 +72,9 @@ const char *row_thread_name(const struct process_profile *process, const struct 
     return ((struct thread_name *)lookup_id(process->thread_names, row->key.tid))->name;
 }
 
-char *name_less_digits(const char *name)
+char *mask_digits(const char *name)
 {
-    char *less = copy_text(name), *out = less;
+    char *masked = copy_text(name), *out = masked;
     for (const char *in = name; *in; in++) {
         if (!isdigit((unsigned char)*in))
             *out++ = *in;
@@ -82,7 +82,7 @@ char *name_less_digits(const char *name)
             *out++ = '*';
     }
     *out = '\0';
-    return less;
+    return masked;
 }
 
 static void add_measured(int64_t *sum, int64_t more)

@@ -16,7 +16,7 @@ enum row_kind {
     ROW_FAULT,   /* by target */
     ROW_WAKEUP,  /* by thread */
     ROW_STACK,   /* by operation and stack; only calls and total_ns are kept */
-    ROW_SAMPLE,  /* CPU samples by stack; likewise */
+    ROW_SAMPLE,  /* CPU samples by stack; only calls and total_ns are kept */
     ROW_KIND_COUNT
 };
 
@@ -51,10 +51,10 @@ struct waiting_call {
 };
 
 struct process_profile {
-    uint64_t id; /* tells it from the others of its host */
+    uint64_t id; /* unique among the processes of its host */
     char *host;
-    pid_t pid, ppid; /* 0 if it stands for exited processes, folded by name */
-    int64_t members; /* how many processes it stands for */
+    pid_t pid, ppid; /* 0 in the sum of exited processes of one name */
+    int64_t members; /* how many processes it sums */
     char *name, *title;
     bool ended;
     char *engine, *clock, *fallback_reason; /* each may be NULL */
@@ -108,20 +108,20 @@ void profile_free(struct profile *profile); /* takes NULL */
 /* Adds the next interval of the same run, whose calls in flight replace the earlier ones. Past the
  * limits of trim.h, rare rows are folded together; totals stay exact. */
 void profile_append(struct profile *total, const struct profile *interval);
-/* The same but faster, as it frees INTERVAL. */
+/* The same, but it frees INTERVAL, and so can move rows instead of copying them. */
 void profile_absorb(struct profile *total, struct profile *interval);
 /* Adds another run, exactly, and frees it. */
 void profile_merge(struct profile *total, struct profile *run);
 
-/* Drops all that it holds of other syscalls. */
+/* Removes all data about syscalls that are not in CALLS. */
 void profile_keep_calls(struct profile *profile, const struct selection *calls);
-/* Whether CALLS has the one of that name, which may be unknown. */
+/* Whether CALLS selects the syscall NAME, which may be unknown to this version. */
 bool selection_has_name(const struct selection *calls, const char *name);
 
 bool profile_has(const struct profile *profile, enum row_kind kind);
 bool profile_is_estimated(const struct profile *profile);
-/* A process whose engine and clock stand for the run's: one timed inline if there is any, and of
- * those the coarsest. NULL if none has a method. */
+/* The process whose engine and clock are reported for the whole run: the one with the coarsest
+ * clock, preferring those timed inline. NULL if none has a method. */
 const struct process_profile *profile_typical_method(const struct profile *profile);
 /* What its processes used together. */
 struct usage profile_usage(const struct profile *profile);
@@ -149,7 +149,7 @@ struct thread_name {
 void thread_name_free(void *entry);
 void process_name_thread(struct process_profile *process, pid_t tid, const char *name);
 /* "pool-12-worker-3" gives "pool-*-worker-*". The caller frees it. */
-char *name_less_digits(const char *name);
+char *mask_digits(const char *name);
 
 /* Adds the rows and usage of FROM. */
 void process_add(struct process_profile *into, const struct process_profile *from);
@@ -157,7 +157,7 @@ void waiting_call_clear(struct waiting_call *call);
 void process_clear_in_flight(struct process_profile *process);
 void usage_add(struct usage *into, const struct usage *from);
 
-/* Keeps each sentence once, and no more than a report could show. */
+/* Ignores duplicates, and keeps at most 100. */
 void profile_add_caveat(struct profile *profile, const char *text);
 
 /* Whether a span this long would be kept. */

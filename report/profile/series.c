@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "report/profile/capped.h"
 
-static void halve(struct series *series)
+static void double_column_width(struct series *series)
 {
     for (size_t column = 1; column < series->columns; column++) {
         for (size_t octave = 0; octave < OCTAVE_COUNT; octave++) {
@@ -15,7 +15,7 @@ static void halve(struct series *series)
     series->shift++;
 }
 
-static struct series *existing(struct series **series)
+static struct series *get_or_create(struct series **series)
 {
     if (!*series) {
         *series = NEW(struct series);
@@ -26,10 +26,10 @@ static struct series *existing(struct series **series)
 
 void series_add(struct series **series, int64_t offset_ns, size_t octave, int64_t count)
 {
-    struct series *into = existing(series);
+    struct series *into = get_or_create(series);
     offset_ns = MAX(offset_ns, 0);
     while (offset_ns >> into->shift >= SERIES_COLUMNS)
-        halve(into);
+        double_column_width(into);
     size_t column = offset_ns >> into->shift;
     into->columns = MAX(into->columns, column + 1);
     add_to(&into->counts[column][octave], count);
@@ -39,8 +39,8 @@ void series_merge(struct series **series, const struct series *from)
 {
     if (!from)
         return;
-    while (existing(series)->shift < from->shift)
-        halve(*series);
+    while (get_or_create(series)->shift < from->shift)
+        double_column_width(*series);
     for (size_t column = 0; column < from->columns; column++) {
         for (size_t octave = 0; octave < OCTAVE_COUNT; octave++) {
             if (from->counts[column][octave])

@@ -1,5 +1,4 @@
-/* Latency over time, for heat maps. Columns double in width as a run goes on, so its size is fixed.
- */
+/* Latency over time, for heat maps. Columns double in width as the run grows. */
 #pragma once
 
 #include "report/profile/histogram.h"

@@ -19,11 +19,11 @@ struct error_count {
 
 struct stats {
     int64_t calls;     /* began and returned while traced */
-    int64_t partial;   /* add to total_ns and cpu_ns, and to nothing else */
-    int64_t estimated; /* how many of those two were not seen */
+    int64_t partial;   /* cut by the trace; these add only to total_ns and cpu_ns */
+    int64_t estimated; /* how many of calls and partial are estimates */
     int64_t total_ns;
     int64_t cpu_ns;
-    int64_t cpu_calls; /* how many of them cpu_ns covers */
+    int64_t cpu_calls; /* how many of calls and partial cpu_ns covers */
     int64_t bytes;
     struct histogram histogram; /* lacks calls that were counted but not timed */
     struct error_count *errors; /* sorted by number */

@@ -55,7 +55,7 @@ static size_t cost_of(const struct process_profile *process, const struct row *r
     return strcmp(key->label, OTHER_THREADS) != 0;
 }
 
-/* A file goes to its directory and a star, and that to the directory above. */
+/* "/a/b/file" becomes "/a/b/" and a star, which in turn becomes "/a/" and a star. */
 static char *coarser_target(const char *target)
 {
     size_t length = strlen(target), kept = 0;
@@ -74,8 +74,7 @@ static char *coarser_label(const struct process_profile *process, const struct r
 {
     const char *label = row->key.label;
     if (is_by_thread(row->key.kind))
-        return row->key.tid ? name_less_digits(row_thread_name(process, row))
-                            : copy_text(OTHER_THREADS);
+        return row->key.tid ? mask_digits(row_thread_name(process, row)) : copy_text(OTHER_THREADS);
     if (!is_by_stack(row->key.kind))
         return coarser_target(label);
     const char *end_of_callers = *label ? memrchr(label, '\n', strlen(label) - 1) : NULL;
@@ -111,7 +110,7 @@ static void weigh_threads(struct process_profile *process)
 }
 
 /* Removes the rows that were emptied, and the names of threads left with none. */
-static void sweep(struct process_profile *process)
+static void remove_empty_rows(struct process_profile *process)
 {
     size_t kept = 0;
     ARRAY_OF(pid_t) tids = {0};
@@ -180,29 +179,29 @@ static void fold_rows(struct profile *profile, enum row_kind kind, size_t cost)
     }
     free(list.items);
     ARRAY_FOREACH (process, &profile->processes)
-        sweep(*process);
+        remove_empty_rows(*process);
     profile_add_caveat(profile, caveat_for(kind));
 }
 
 static struct process_profile *folded_process(struct profile *profile,
-                                              const struct process_profile *like, size_t *names)
+                                              const struct process_profile *exited, size_t *names)
 {
-    const char *name = like->name;
+    const char *name = exited->name;
     uint64_t id = hash_bytes(name, strlen(name), 0) | FOLDED_ID_BIT;
-    if (*names >= MAX_FOLDED_NAMES && !profile_find_process(profile, like->host, id)) {
+    if (*names >= MAX_FOLDED_NAMES && !profile_find_process(profile, exited->host, id)) {
         name = OTHER_PROCESSES;
         id = FOLDED_ID_BIT;
     }
-    struct process_profile *folded = profile_process(profile, like->host, id);
+    struct process_profile *folded = profile_process(profile, exited->host, id);
     if (!folded->ended) {
         ++*names;
         folded->ended = true;
         folded->members = 0;
         replace_text(&folded->name, copy_text(name));
         replace_text(&folded->title, format_text("%s (exited)", name));
-        folded->engine = copy_text(like->engine);
-        folded->clock = copy_text(like->clock);
-        folded->fallback_reason = copy_text(like->fallback_reason);
+        folded->engine = copy_text(exited->engine);
+        folded->clock = copy_text(exited->clock);
+        folded->fallback_reason = copy_text(exited->fallback_reason);
     }
     return folded;
 }
@@ -268,7 +267,7 @@ static void keep_calls(struct process_profile *process, const struct selection *
         if (*(*row)->key.operation && !selection_has_name(calls, (*row)->key.operation))
             stats_clear(&(*row)->stats);
     }
-    sweep(process);
+    remove_empty_rows(process);
     size_t kept = 0;
     ARRAY_FOREACH (call, &process->in_flight) {
         if (selection_has_name(calls, call->operation))
@@ -294,7 +293,7 @@ void profile_keep_calls(struct profile *profile, const struct selection *calls)
             outlier_clear(outlier);
     }
     slowest->count = kept;
-    /* It does not tell one call from another. */
+    /* The series is not kept by syscall, so it cannot be filtered. */
     free(profile->series[SPAN_SYSCALL]);
     profile->series[SPAN_SYSCALL] = NULL;
 }

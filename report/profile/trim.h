@@ -1,5 +1,5 @@
-/* Keeps a growing profile bounded. Past a limit, what took least time is folded into labelled rows
- * until a quarter of the room is free again. Totals stay exact. */
+/* Keeps a growing profile bounded. Past a limit, the rows with least time are summed into coarser
+ * ones until the profile is at three quarters of the limit. Totals stay exact. */
 #pragma once
 
 #include "report/profile/profile.h"

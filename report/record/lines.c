@@ -8,11 +8,11 @@
 #include <stdalign.h>
 #include <string.h>
 
-/* Pages that are never reached cost nothing. */
-enum { QUEUE_SIZE = 32 << 20, QUEUE_FILLING = 256 << 10 };
+/* The queue is allocated whole, but untouched pages use no memory. */
+enum { QUEUE_SIZE = 32 << 20, QUEUE_HIGH_WATER = 256 << 10 };
 
 /* The span's texts follow it in the queue. */
-struct line {
+struct queued_line {
     size_t size;
     int64_t unix_us;
     pid_t pid;
@@ -25,7 +25,7 @@ static size_t size_of_text(const char *text)
     return text ? strlen(text) + 1 : 0;
 }
 
-static void keep_text(const char **text, char **end)
+static void copy_into_queue(const char **text, char **end)
 {
     if (!*text)
         return;
@@ -37,27 +37,27 @@ static void keep_text(const char **text, char **end)
 bool line_queue_add(struct line_queue *queue, const struct event *event, struct epoch epoch)
 {
     const struct span *span = event->span;
-    size_t size = sizeof(struct line) + size_of_text(span->target) + size_of_text(span->arguments) +
-                  size_of_text(span->result_text);
-    size = roundup(size, alignof(struct line));
+    size_t size = sizeof(struct queued_line) + size_of_text(span->target) +
+                  size_of_text(span->arguments) + size_of_text(span->result_text);
+    size = roundup(size, alignof(struct queued_line));
     if (size > QUEUE_SIZE - queue->used)
         return false;
     if (!queue->bytes)
         queue->bytes = allocated(malloc(QUEUE_SIZE));
-    struct line *line = (struct line *)(queue->bytes + queue->used);
-    *line = (struct line){size, epoch_unix_us(epoch, span->start_ns), event->process->pid,
-                          *event->thread, *span};
+    struct queued_line *line = (struct queued_line *)(queue->bytes + queue->used);
+    *line = (struct queued_line){size, epoch_unix_us(epoch, span->start_ns), event->process->pid,
+                                 *event->thread, *span};
     char *end = (char *)(line + 1);
-    keep_text(&line->span.target, &end);
-    keep_text(&line->span.arguments, &end);
-    keep_text(&line->span.result_text, &end);
+    copy_into_queue(&line->span.target, &end);
+    copy_into_queue(&line->span.arguments, &end);
+    copy_into_queue(&line->span.result_text, &end);
     queue->used += size;
     return true;
 }
 
 bool line_queue_is_filling(const struct line_queue *queue)
 {
-    return queue->used >= QUEUE_FILLING;
+    return queue->used >= QUEUE_HIGH_WATER;
 }
 
 static void write_escaped(FILE *out, const char *raw)
@@ -90,7 +90,7 @@ static void write_result(FILE *out, const struct span *span)
         fprintf(out, "%" PRId64, span->result);
 }
 
-static void write_text_line(FILE *out, const struct line *line, enum time_style style)
+static void write_text_line(FILE *out, const struct queued_line *line, enum time_style style)
 {
     const struct span *span = &line->span;
     write_time(out, line->unix_us, style);
@@ -137,7 +137,7 @@ static void write_json_stack(struct json_writer *json, const struct stack *stack
     json_close(json, ']');
 }
 
-static void write_json_line(FILE *out, const struct line *line)
+static void write_json_line(FILE *out, const struct queued_line *line)
 {
     const struct span *span = &line->span;
     struct json_writer json = {.out = out};
@@ -168,7 +168,7 @@ static void write_json_line(FILE *out, const struct line *line)
 void line_queue_write(struct line_queue *queue, struct line_style style, FILE *out)
 {
     for (size_t at = 0; at < queue->used;) {
-        const struct line *line = (const struct line *)(queue->bytes + at);
+        const struct queued_line *line = (const struct queued_line *)(queue->bytes + at);
         if (style.json)
             write_json_line(out, line);
         else

@@ -1,7 +1,7 @@
 /* A line for each call: queued raw by the tracer's threads, and written by the reporting one. */
 #pragma once
 
-#include "report/record/tally.h"
+#include "report/record/aggregator.h"
 
 #include <stdio.h>
 
@@ -18,7 +18,7 @@ struct line_queue {
     size_t used;
 };
 
-/* False if there is no room. */
+/* False if the queue is full. */
 bool line_queue_add(struct line_queue *queue, const struct event *event, struct epoch epoch);
 bool line_queue_is_filling(const struct line_queue *queue);
 /* Empties the queue, and keeps its memory. */

@@ -17,7 +17,7 @@ static char *join(const char *directory, const char *name)
 }
 
 /* Without ".", ".." and doubled slashes. */
-static char *made_absolute(const char *path)
+static char *absolute_path(const char *path)
 {
     AUTO_FREE char *here = *path == '/' ? copy_text("") : getcwd(NULL, 0);
     AUTO_FREE char *parts = join(here ? here : "", path);
@@ -51,14 +51,14 @@ static char *in_resolved_directory(const char *path)
 
 void paths_add(text_list *paths, const char *path)
 {
-    char *absolute = made_absolute(path);
-    char *spellings[] = {copy_text(path), realpath(path, NULL), in_resolved_directory(absolute),
-                         absolute};
+    char *absolute = absolute_path(path);
+    char *variants[] = {copy_text(path), realpath(path, NULL), in_resolved_directory(absolute),
+                        absolute};
     bool is_tree = *path && path[strlen(path) - 1] == '/';
-    for (size_t i = 0; i < COUNT_OF(spellings); i++) {
-        if (spellings[i] && is_tree)
-            add_once(paths, join(spellings[i], ""));
-        add_once(paths, spellings[i]);
+    for (size_t i = 0; i < COUNT_OF(variants); i++) {
+        if (variants[i] && is_tree)
+            add_once(paths, join(variants[i], ""));
+        add_once(paths, variants[i]);
     }
 }
 

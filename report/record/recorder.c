@@ -18,20 +18,20 @@ struct recorder {
     text_list paths;
     bool wants_lines;
     int64_t slow_ns;
-    int bell;
+    int wake_fd;
 
-    /* The taking thread's own. */
+    /* Only the thread that calls recorder_take uses these. */
     int64_t taken_until_ns;
     struct line_queue spare_lines;
 
-    pthread_mutex_t mutex; /* for all below; its holder never waits */
+    pthread_mutex_t mutex; /* guards all below; never held during I/O */
     struct epoch epoch;
-    struct tally *tally;
+    struct aggregator *aggregator;
     struct line_queue lines;
     text_list warnings;
     int64_t calls;
     int64_t dropped_lines;
-    atomic_bool ringing;
+    atomic_bool wake_pending;
 };
 
 static char *host_name(const char *given)
@@ -51,9 +51,9 @@ struct recorder *recorder_new(const struct recorder_options *options)
         paths_add(&recorder->paths, options->paths[i]);
     recorder->wants_lines = options->lines;
     recorder->slow_ns = options->slow_ns;
-    recorder->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    recorder->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     pthread_mutex_init(&recorder->mutex, NULL);
-    recorder->tally = tally_new(recorder->host);
+    recorder->aggregator = aggregator_new(recorder->host);
     recorder_set_start(recorder, now_ns(), clock_ns(CLOCK_REALTIME));
     return recorder;
 }
@@ -62,12 +62,12 @@ void recorder_free(struct recorder *recorder)
 {
     if (!recorder)
         return;
-    tally_free(recorder->tally);
+    aggregator_free(recorder->aggregator);
     free(recorder->lines.bytes);
     free(recorder->spare_lines.bytes);
     text_list_clear(&recorder->warnings);
     text_list_clear(&recorder->paths);
-    close_at_scope_end(&recorder->bell);
+    close_at_scope_end(&recorder->wake_fd);
     pthread_mutex_destroy(&recorder->mutex);
     free(recorder->host);
     free(recorder);
@@ -101,12 +101,12 @@ static bool wants_event(const struct recorder *recorder, const struct event *eve
            (recorder->paths.count == 0 || paths_match(&recorder->paths, event->in_flight->target));
 }
 
-static void ring(struct recorder *recorder)
+static void wake_consumer(struct recorder *recorder)
 {
-    if (recorder->ringing)
+    if (recorder->wake_pending)
         return;
-    recorder->ringing = true;
-    eventfd_write(recorder->bell, 1);
+    recorder->wake_pending = true;
+    eventfd_write(recorder->wake_fd, 1);
 }
 
 static void count_and_queue(struct recorder *recorder, const struct event *event)
@@ -116,11 +116,11 @@ static void count_and_queue(struct recorder *recorder, const struct event *event
         recorder->calls += MAX(span->weight, 1);
     if (recorder->wants_lines && span->kind != SPAN_REPLY && span->weight == 0 &&
         MAX(span->duration_ns, 0) >= recorder->slow_ns) {
-        /* Only once, as the lines may be left until a blocked output clears. */
+        /* Wake only on crossing the mark, since a blocked output may leave the queue above it. */
         bool was_filling = line_queue_is_filling(&recorder->lines);
         recorder->dropped_lines += !line_queue_add(&recorder->lines, event, recorder->epoch);
         if (!was_filling && line_queue_is_filling(&recorder->lines))
-            ring(recorder);
+            wake_consumer(recorder);
     }
 }
 
@@ -130,13 +130,13 @@ static void deliver(void *receiver, const struct event *event)
     if (!wants_event(recorder, event))
         return;
     pthread_mutex_lock(&recorder->mutex);
-    tally_add(recorder->tally, event, recorder->epoch);
+    aggregator_add(recorder->aggregator, event, recorder->epoch);
     if (event->kind == EVENT_SPAN)
         count_and_queue(recorder, event);
     else if (event->kind == EVENT_WARNING && recorder->warnings.count < MAX_PENDING_WARNINGS)
         ARRAY_PUSH(&recorder->warnings, escape_text(event->text));
-    if (event->kind == EVENT_WARNING || tally_is_filling(recorder->tally))
-        ring(recorder);
+    if (event->kind == EVENT_WARNING || aggregator_is_filling(recorder->aggregator))
+        wake_consumer(recorder);
     pthread_mutex_unlock(&recorder->mutex);
 }
 
@@ -147,18 +147,18 @@ struct event_sink recorder_sink(struct recorder *recorder)
 
 struct profile *recorder_take(struct recorder *recorder, int64_t end_ns)
 {
-    struct tally *fresh = tally_new(recorder->host);
+    struct aggregator *next = aggregator_new(recorder->host);
     pthread_mutex_lock(&recorder->mutex);
-    struct tally *taken = recorder->tally;
+    struct aggregator *taken = recorder->aggregator;
     int64_t dropped_lines = recorder->dropped_lines;
-    recorder->tally = fresh;
+    recorder->aggregator = next;
     recorder->dropped_lines = 0;
-    if (recorder->ringing)
-        eventfd_read(recorder->bell, &(eventfd_t){0});
-    recorder->ringing = false;
+    if (recorder->wake_pending)
+        eventfd_read(recorder->wake_fd, &(eventfd_t){0});
+    recorder->wake_pending = false;
     pthread_mutex_unlock(&recorder->mutex);
 
-    struct profile *profile = tally_finish(taken);
+    struct profile *profile = aggregator_finish(taken);
     end_ns = MAX(end_ns, recorder->taken_until_ns);
     profile->start_unix_us = epoch_unix_us(recorder->epoch, recorder->taken_until_ns);
     profile->duration_ns = end_ns - recorder->taken_until_ns;
@@ -169,12 +169,12 @@ struct profile *recorder_take(struct recorder *recorder, int64_t end_ns)
 
 int recorder_descriptor(const struct recorder *recorder)
 {
-    return recorder->bell;
+    return recorder->wake_fd;
 }
 
 bool recorder_is_filling(const struct recorder *recorder)
 {
-    return recorder->ringing;
+    return recorder->wake_pending;
 }
 
 int64_t recorder_calls(struct recorder *recorder)

@@ -24,7 +24,7 @@ static char *sentence_for(const struct table_row *row)
     append_item(&text, ": ", "%s", row_cell(row, COL_CALL)->text);
     if (elapsed_ns > 0)
         append_item(&text, " ", "for %s%s", up_to, format_duration(elapsed_ns).text);
-    if (elapsed_ns > 0 && before_ns >= PASSING_NS)
+    if (elapsed_ns > 0 && before_ns >= STUCK_AFTER_NS)
         append_item(&text, ", ", "and about %s before", format_duration(before_ns).text);
     if (elapsed_ns <= 0 && before_ns > 0)
         append_item(&text, " ", "for %s%s", *up_to ? up_to : "about ",
@@ -42,7 +42,7 @@ static bool is_stuck(const struct table_row *row)
 {
     int64_t waited_ns =
         MAX(row_cell(row, COL_ELAPSED)->number, row_cell(row, COL_SLEPT_BEFORE)->number);
-    return !is_idle(row) && (waited_ns >= PASSING_NS || row_cell(row, COL_HOLDER)->text);
+    return !is_idle(row) && (waited_ns >= STUCK_AFTER_NS || row_cell(row, COL_HOLDER)->text);
 }
 
 /* "4 idle in futex for up to 2.01 s" for each syscall, of the rows from FIRST on. */

@@ -1,11 +1,11 @@
-/* A run beside its baseline. */
+/* Compares a run with its baseline. */
 #include "report/views/rows.h"
 
 #include <math.h>
 #include <string.h>
 
 /* Two runs of the same work differ by about this much, however many calls they make. */
-static const double DRIFT = 0.15;
+static const double RUN_TO_RUN_NOISE = 0.15;
 static const double STANDARD_ERRORS = 3;
 enum { FEW_CALLS = 5 };
 
@@ -41,12 +41,13 @@ static int largest_change_first(const void *left_entry, const void *right_entry)
     return order ?: strcmp(left->name, right->name);
 }
 
-/* Of the total, taking calls as independent. A few calls tell little of their spread. */
+/* The variance of the total, if calls are independent. A floor is added when there are too few
+ * calls to estimate it. */
 static double variance(const struct stats *stats)
 {
     double mean = (double)stats_mean_ns(stats), sum = 0;
     if (stats->histogram.count < FEW_CALLS)
-        sum = pow(DRIFT * (double)stats->total_ns, 2);
+        sum = pow(RUN_TO_RUN_NOISE * (double)stats->total_ns, 2);
     for (size_t i = 0; i < stats->histogram.used; i++) {
         struct bucket bucket = histogram_bucket(&stats->histogram, i);
         sum += pow((double)bucket.low_ns - mean, 2) * (double)bucket.count;
@@ -54,9 +55,9 @@ static double variance(const struct stats *stats)
     return sum;
 }
 
-static bool within_drift(int64_t before, int64_t after)
+static bool within_noise(int64_t before, int64_t after)
 {
-    return (double)llabs(after - before) <= DRIFT * (double)MIN(before, after);
+    return (double)llabs(after - before) <= RUN_TO_RUN_NOISE * (double)MIN(before, after);
 }
 
 static char *ratio_text(int64_t before, int64_t after)
@@ -76,11 +77,11 @@ static char *change_text(const struct pair *pair)
         return copy_text(pair->before == &ABSENT ? "new" : "gone");
     double change = (double)size_of_change(pair);
     double resolution = (double)MAX(pair->before->resolution_ns, pair->after->resolution_ns);
-    bool as_many_calls = within_drift(before->calls, after->calls);
-    if (within_drift(before->total_ns, after->total_ns) ||
-        (as_many_calls && change < STANDARD_ERRORS * sqrt(variance(before) + variance(after))))
+    bool similar_counts = within_noise(before->calls, after->calls);
+    if (within_noise(before->total_ns, after->total_ns) ||
+        (similar_counts && change < STANDARD_ERRORS * sqrt(variance(before) + variance(after))))
         return copy_text("noise");
-    if (as_many_calls && change < resolution * (double)after->calls)
+    if (similar_counts && change < resolution * (double)after->calls)
         return copy_text("<clock");
     return ratio_text(stats_total_ns(before), stats_total_ns(after));
 }
@@ -99,7 +100,7 @@ static struct table_row *add_pair(struct table *table, const struct pair *pair)
     return row;
 }
 
-static bool only_idled(const struct table_row *row)
+static bool is_mostly_idle(const struct table_row *row)
 {
     return row->class_ns[WAIT_IDLE] >= row->stats.total_ns / 2 &&
            (row == &ABSENT || row->class_ns[WAIT_IDLE] > 0);
@@ -117,7 +118,7 @@ static pair_list pair_up(const struct table *before, const struct table *after, 
         struct pair pair = {.before = order <= 0 ? &before->rows.items[i++] : &ABSENT,
                             .after = order >= 0 ? &after->rows.items[j++] : &ABSENT};
         pair.name = (order <= 0 ? pair.before : pair.after)->scope.operation;
-        pair.is_idle = !rank_idle && only_idled(pair.before) && only_idled(pair.after);
+        pair.is_idle = !rank_idle && is_mostly_idle(pair.before) && is_mostly_idle(pair.after);
         ARRAY_PUSH(&pairs, pair);
     }
     ARRAY_SORT(&pairs, largest_change_first);
@@ -150,7 +151,7 @@ struct table *table_of_changes(const struct profile *profile, const struct repor
     }
     if (cut) {
         AUTO_FREE char *name = format_text("(%zu more)", cut);
-        /* Bytes a call mean nothing across syscalls. */
+        /* Bytes per call are meaningless across different syscalls. */
         rest_before.stats.bytes = rest_after.stats.bytes = 0;
         add_pair(table, &(struct pair){name, &rest_before, &rest_after, false})->rest = cut;
     }
@@ -160,14 +161,14 @@ struct table *table_of_changes(const struct profile *profile, const struct repor
     return table;
 }
 
-/* A change smaller than GRAIN cannot be told from none. */
+/* A change smaller than RESOLUTION counts as noise. */
 static void add_run_figure(struct table *table, const char *name, int64_t before, int64_t after,
-                           struct short_text (*format)(int64_t), int64_t grain)
+                           struct short_text (*format)(int64_t), int64_t resolution)
 {
     const double noise = 0.05;
     struct table_row *row = table_add_row(table, NULL);
     bool same = before >= 0 && after >= 0 &&
-                (double)llabs(after - before) <= MAX(noise * (double)before, (double)grain);
+                (double)llabs(after - before) <= MAX(noise * (double)before, (double)resolution);
     row_cell(row, COL_FIGURE)->text = copy_text(name);
     row_cell(row, COL_CHANGE)->text = same ? copy_text("noise") : ratio_text(before, after);
     row_cell(row, COL_OLD_VALUE)->text = copy_text(format(before).text);
@@ -181,14 +182,18 @@ static int64_t cpu_time(const struct usage *usage)
 
 struct table *table_of_run_changes(const struct profile *profile, const struct profile *baseline)
 {
-    enum { WALL_GRAIN_NS = 2000000, CPU_GRAIN_NS = 10000000, MEMORY_GRAIN = 256 << 10 };
+    enum {
+        WALL_RESOLUTION_NS = 2000000,
+        CPU_RESOLUTION_NS = 10000000,
+        MEMORY_RESOLUTION = 256 << 10
+    };
     struct table *table = table_new(COLUMN_LIST(COL_FIGURE, COL_CHANGE, COL_OLD_VALUE, COL_VALUE));
     struct usage before = profile_usage(baseline), after = profile_usage(profile);
     add_run_figure(table, "wall time", baseline->duration_ns, profile->duration_ns, format_duration,
-                   WALL_GRAIN_NS);
+                   WALL_RESOLUTION_NS);
     add_run_figure(table, "CPU time", cpu_time(&before), cpu_time(&after), format_duration,
-                   CPU_GRAIN_NS);
+                   CPU_RESOLUTION_NS);
     add_run_figure(table, "peak memory", before.peak_rss_bytes, after.peak_rss_bytes, format_bytes,
-                   MEMORY_GRAIN);
+                   MEMORY_RESOLUTION);
     return table;
 }

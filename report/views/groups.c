@@ -154,8 +154,8 @@ static bool is_mostly_unclear_futex(const struct table_row *row)
     return row->class_ns[WAIT_UNCLEAR] > row->stats.total_ns / 2 && is_futex(row->scope.operation);
 }
 
-/* A pool of threads can wait many times longer than the trace, and would bury the work. So unclear
- * futex waits are the last rows that are shown, unless there is next to nothing else. */
+/* A thread pool's futex waits can add up to many times the trace, and would push the real work
+ * down. So unclear futex waits move to the end of the rows shown, unless all else is negligible. */
 static void demote_unclear_futexes(group_list *list, size_t top, int64_t duration_ns)
 {
     enum { USUALLY_SHOWN = 10, NEGLIGIBLE_RATIO = 100 };

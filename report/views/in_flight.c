@@ -18,7 +18,7 @@ static int64_t waited_ns(const struct waiting_call *call)
 
 static int urgency(const struct waiting_call *call)
 {
-    if (waited_ns(call) < PASSING_NS && !call->holder)
+    if (waited_ns(call) < STUCK_AFTER_NS && !call->holder)
         return 0;
     if (call->wait_class == WAIT_IDLE)
         return 1;
@@ -39,7 +39,7 @@ static bool omits_details(const struct waiting_call *call)
     return call->wait_class == WAIT_IDLE && call->elapsed_ns > 0;
 }
 
-/* A futex's target is only the name of the threads that wait on it. */
+/* A futex's target only repeats the name of the threads that wait on it. */
 static const char *target_of(const struct waiting_call *call)
 {
     return is_futex(call->operation) ? NULL : call->target;
@@ -47,7 +47,7 @@ static const char *target_of(const struct waiting_call *call)
 
 static struct wait_group *add_to_group(Hash_table *groups, const struct waiting_call *call)
 {
-    AUTO_FREE char *thread = name_less_digits(omits_details(call) ? "" : call->thread);
+    AUTO_FREE char *thread = mask_digits(omits_details(call) ? "" : call->thread);
     struct wait_group *new_group = NEW(struct wait_group);
     new_group->longest = call;
     new_group->key =
@@ -81,7 +81,7 @@ static void add_group_row(struct table *table, const struct wait_group *group)
     row_cell(row, COL_TID)->number = call->tid;
     row_cell(row, COL_THREADS)->number = group->count;
     row_cell(row, COL_THREAD)->text = group->names_differ && !omits_details(call)
-                                          ? name_less_digits(call->thread)
+                                          ? mask_digits(call->thread)
                                           : copy_text(call->thread);
     row_cell(row, COL_CALL)->text =
         arguments ? format_text("%s(%s)", call->operation, arguments) : copy_text(call->operation);

@@ -28,18 +28,19 @@ static bool same_thread(const struct outlier *left, const struct outlier *right)
     return left->tid == right->tid && strcmp(left->host, right->host) == 0;
 }
 
-/* Between the wake-ups that were at least NEARNESS times as late as LEVEL. A burst counts once. */
-static struct times gaps_between(const outlier_list *all, const struct outlier *level,
-                                 double nearness)
+/* The sorted gaps between wake-ups that were at least FRACTION times as late as PEAK. A burst
+ * counts as one wake-up. */
+static struct times gaps_between(const outlier_list *all, const struct outlier *peak,
+                                 double fraction)
 {
     struct times due = {0}, gaps = {0};
     ARRAY_FOREACH (outlier, all) {
-        if (same_thread(outlier, level) && outlier->unix_us >= 0 && due.count < MAX_TIMES &&
-            (double)outlier->duration_ns >= nearness * (double)level->duration_ns)
+        if (same_thread(outlier, peak) && outlier->unix_us >= 0 && due.count < MAX_TIMES &&
+            (double)outlier->duration_ns >= fraction * (double)peak->duration_ns)
             due.us[due.count++] = (double)outlier->unix_us;
     }
     qsort(due.us, due.count, sizeof *due.us, ascending);
-    double burst_us = 2 * (double)level->duration_ns / NS_PER_US;
+    double burst_us = 2 * (double)peak->duration_ns / NS_PER_US;
     for (size_t i = 1, start = 0; i < due.count; i++) {
         if (due.us[i] - due.us[i - 1] > burst_us) {
             gaps.us[gaps.count++] = due.us[i] - due.us[start];
@@ -72,11 +73,11 @@ static double refined_period(const struct times *gaps, double guess)
     return fitting.us[fitting.count / 2];
 }
 
-static double period_us(const outlier_list *all, const struct outlier *level, double shortest_us)
+static double period_us(const outlier_list *all, const struct outlier *peak, double shortest_us)
 {
-    static const double nearnesses[] = {0.33, 0.5, 0.8};
-    for (size_t cut = 0; cut < COUNT_OF(nearnesses); cut++) {
-        struct times gaps = gaps_between(all, level, nearnesses[cut]);
+    static const double fractions[] = {0.33, 0.5, 0.8};
+    for (size_t attempt = 0; attempt < COUNT_OF(fractions); attempt++) {
+        struct times gaps = gaps_between(all, peak, fractions[attempt]);
         for (size_t i = 0; i < gaps.count; i++) {
             double period = refined_period(&gaps, gaps.us[i]);
             if (period > shortest_us)
@@ -86,18 +87,19 @@ static double period_us(const outlier_list *all, const struct outlier *level, do
     return 0;
 }
 
-/* Every wake-up falls on the thread's own beat, so a period counts only if it is much longer, and
- * if its wake-ups are much later than usual. Else 0. */
-static double notable_period_us(const struct profile *profile, const struct outlier *level)
+/* Every wake-up recurs at the thread's own timer interval. So a period counts only if it is much
+ * longer than that, and its wake-ups are much later than the median. Else this returns 0. */
+static double notable_period_us(const struct profile *profile, const struct outlier *peak)
 {
     struct stats stats = {0};
-    struct row_filter filter = {ROW_WAKEUP, .scope.tid = level->tid};
+    struct row_filter filter = {ROW_WAKEUP, .scope.tid = peak->tid};
     for (struct row_cursor at = {profile, .filter = filter}; next_row(&at);)
         stats_merge(&stats, &at.row->stats);
-    bool stands_out = level->duration_ns / 6 > histogram_percentile(&stats.histogram, 0.5);
-    double beat_us = (double)profile->duration_ns / NS_PER_US / (double)MAX(stats.calls, 1);
+    bool stands_out = peak->duration_ns / 6 > histogram_percentile(&stats.histogram, 0.5);
+    double usual_interval_us =
+        (double)profile->duration_ns / NS_PER_US / (double)MAX(stats.calls, 1);
     stats_clear(&stats);
-    return stands_out ? period_us(&profile->slowest[SPAN_WAKEUP], level, 3 * beat_us) : 0;
+    return stands_out ? period_us(&profile->slowest[SPAN_WAKEUP], peak, 3 * usual_interval_us) : 0;
 }
 
 text_list summary_periods(const struct profile *profile)
@@ -105,18 +107,18 @@ text_list summary_periods(const struct profile *profile)
     const outlier_list *all = &profile->slowest[SPAN_WAKEUP];
     text_list sentences = {0};
     ARRAY_OF(const struct outlier *) found = {0};
-    /* A few freak wake-ups may be worse than the periodic ones, so each level is tried. */
-    ARRAY_FOREACH (level, all) {
+    /* A few isolated wake-ups may be later than the periodic ones, so each is tried as the peak. */
+    ARRAY_FOREACH (peak, all) {
         bool known = false;
         ARRAY_FOREACH (earlier, &found)
-            known |= same_thread(*earlier, level);
-        double period = known ? 0 : notable_period_us(profile, level);
+            known |= same_thread(*earlier, peak);
+        double period = known ? 0 : notable_period_us(profile, peak);
         if (period <= 0)
             continue;
-        ARRAY_PUSH(&found, level);
+        ARRAY_PUSH(&found, peak);
         ARRAY_PUSH(&sentences,
                    format_text("%s %d wakes up to %s late at a steady period: every %s",
-                               level->thread, level->tid, format_duration(level->duration_ns).text,
+                               peak->thread, peak->tid, format_duration(peak->duration_ns).text,
                                format_duration(capped_integer(period * NS_PER_US)).text));
     }
     free(found.items);

@@ -1,4 +1,4 @@
-/* A line for each process, and the account of its time. */
+/* A row for each process, and how its threads' time was used. */
 #include "base/clock.h"
 #include "report/views/rows.h"
 
@@ -22,7 +22,7 @@ enum time_use {
         COL_OTHER_SHARE, COL_TRACING_SHARE
 
 /* Where the time of some processes' threads went. */
-struct account {
+struct time_uses {
     int64_t whole_ns;
     int64_t ns[USE_COUNT];
     bool measured[USE_COUNT];
@@ -43,8 +43,8 @@ static bool time_asleep(const struct process_profile *process, int64_t asleep[WA
     return traced;
 }
 
-/* The parts overlap: a stop uses kernel CPU and waits for a CPU, and so may a call that slept. What
- * they exceed the whole by comes first out of those two, as far as tracing explains it. */
+/* The parts overlap: a ptrace stop also counts as kernel CPU and as waiting for a CPU. Any excess
+ * over the whole is taken first from those two, up to the time of tracing, and then from sleep. */
 static void remove_overlap(int64_t ns[USE_COUNT], int64_t whole_ns)
 {
     static const enum time_use order[] = {USE_CPU_WAIT, USE_KERNEL, USE_IDLE, USE_OTHER,
@@ -63,7 +63,7 @@ static void remove_overlap(int64_t ns[USE_COUNT], int64_t whole_ns)
     }
 }
 
-static void account_add(struct account *account, const struct process_profile *process)
+static void add_time_uses(struct time_uses *uses, const struct process_profile *process)
 {
     const struct usage *usage = &process->usage;
     if (usage->thread_time_ns <= 0)
@@ -86,18 +86,17 @@ static void account_add(struct account *account, const struct process_profile *p
             ns[use] = UNMEASURED;
     }
     for (int use = 0; use < USE_COUNT; use++) {
-        account->measured[use] |= ns[use] >= 0;
-        add_to(&account->ns[use], MAX(ns[use], 0));
-        add_to(&account->whole_ns, MAX(ns[use], 0));
+        uses->measured[use] |= ns[use] >= 0;
+        add_to(&uses->ns[use], MAX(ns[use], 0));
+        add_to(&uses->whole_ns, MAX(ns[use], 0));
     }
 }
 
-static void fill_shares(struct table_row *row, const struct account *account)
+static void fill_shares(struct table_row *row, const struct time_uses *uses)
 {
     for (int use = 0; use < USE_COUNT; use++) {
         enum column_id id = COL_USER_SHARE + use;
-        int64_t share =
-            account->measured[use] ? share_of(account->ns[use], account->whole_ns) : UNMEASURED;
+        int64_t share = uses->measured[use] ? share_of(uses->ns[use], uses->whole_ns) : UNMEASURED;
         if (COLUMNS[id].hides_zero && share < WHOLE_SHARE / 50)
             share = MIN(share, 0);
         /* CPU time is counted in ticks, so 0 ticks is shown as <1%. */
@@ -109,26 +108,26 @@ struct table *table_of_time(const struct profile *profile, const struct scope *s
 {
     static const char *const titles[USE_COUNT] = {
         "user CPU", "kernel CPU", "waiting for a CPU", "blocked", "idle", "other sleep", "tracing"};
-    struct account account = {0};
+    struct time_uses uses = {0};
     ARRAY_FOREACH (process, &profile->processes) {
         if (scope_has_process(scope, *process))
-            account_add(&account, *process);
+            add_time_uses(&uses, *process);
     }
     struct table *table = table_new(COLUMN_LIST(SHARE_COLUMNS));
     for (int use = 0; use < USE_COUNT; use++)
         table->columns.items[use].title = titles[use];
-    if (account.whole_ns > 0)
-        fill_shares(table_add_row(table, NULL), &account);
+    if (uses.whole_ns > 0)
+        fill_shares(table_add_row(table, NULL), &uses);
     return table;
 }
 
-struct line {
+struct process_row {
     struct table_row row;
-    struct account account;
+    struct time_uses uses;
     int64_t members;
 };
 
-typedef ARRAY_OF(struct line) line_list;
+typedef ARRAY_OF(struct process_row) process_row_list;
 
 /* A child that only renamed itself has its parent's title. */
 static char *title_of(const struct process_profile *process)
@@ -140,10 +139,10 @@ static char *title_of(const struct process_profile *process)
     return format_text("%s (%s)", process->name, process->title);
 }
 
-static void add_line(struct table *table, const struct profile *profile, struct line *line,
-                     enum class_filter classes)
+static void add_row(struct table *table, const struct profile *profile, struct process_row *summed,
+                    enum class_filter classes)
 {
-    struct table_row *row = table_add_row(table, &line->row);
+    struct table_row *row = table_add_row(table, &summed->row);
     const struct process_profile *process = row->scope.process;
     if (process && !*profile->host)
         row_cell(row, COL_HOST)->text = copy_text(process->host);
@@ -152,89 +151,90 @@ static void add_line(struct table *table, const struct profile *profile, struct 
     for (const enum column_id *id = COLUMN_LIST(COL_CALLS, COL_TOTAL, COL_P99);
          *id && profile_has(profile, ROW_SYSCALL); id++)
         *row_cell(row, *id) = figure_cell(row, *id);
-    fill_shares(row, &line->account);
+    fill_shares(row, &summed->uses);
     if (process) {
         row_cell(row, COL_MOSTLY_IN)->text = mostly_text(profile, row, classes);
         row_cell(row, COL_PROCESS)->text = title_of(process);
     } else {
         row_cell(row, COL_PROCESS)->text =
-            format_text("(%s more%s%s)", format_count(line->members).text,
+            format_text("(%s more%s%s)", format_count(summed->members).text,
                         row->scope.name ? " " : "", row->scope.name ? row->scope.name : "");
     }
 }
 
-static void add_to_line(struct line *into, struct line *from)
+static void add_to_row(struct process_row *into, struct process_row *from)
 {
     table_row_add(&into->row, &from->row);
     stats_clear(&from->row.stats);
     add_to(&into->members, from->members);
     into->row.rest += MAX(from->row.rest, 1);
-    add_to(&into->account.whole_ns, from->account.whole_ns);
+    add_to(&into->uses.whole_ns, from->uses.whole_ns);
     for (int use = 0; use < USE_COUNT; use++) {
-        into->account.measured[use] |= from->account.measured[use];
-        add_to(&into->account.ns[use], from->account.ns[use]);
+        into->uses.measured[use] |= from->uses.measured[use];
+        add_to(&into->uses.ns[use], from->uses.ns[use]);
     }
 }
 
 /* By time in calls, except that a process that mostly computes should not come last. */
-static int64_t busyness(const struct line *line)
+static int64_t rank_weight(const struct process_row *summed)
 {
-    return MAX(line->row.stats.total_ns, line->account.ns[USE_USER] / 2 - 50 * NS_PER_MS);
+    return MAX(summed->row.stats.total_ns, summed->uses.ns[USE_USER] / 2 - 50 * NS_PER_MS);
 }
 
 static int busiest_first(const void *left_entry, const void *right_entry)
 {
-    const struct line *left = left_entry, *right = right_entry;
-    const struct scope *ours = &left->row.scope, *theirs = &right->row.scope;
-    int order = largest_first(busyness(left), busyness(right));
+    const struct process_row *left = left_entry, *right = right_entry;
+    const struct scope *left_scope = &left->row.scope, *right_scope = &right->row.scope;
+    int order = largest_first(rank_weight(left), rank_weight(right));
     order = order ?: largest_first(left->row.all_calls, right->row.all_calls);
-    order = order ?: compare_text(ours->name, theirs->name);
-    return order || !ours->process || !theirs->process ? order
-                                                       : ours->process->pid - theirs->process->pid;
+    order = order ?: compare_text(left_scope->name, right_scope->name);
+    return order || !left_scope->process || !right_scope->process
+               ? order
+               : left_scope->process->pid - right_scope->process->pid;
 }
 
-static struct line line_for(const struct process_profile *process)
+static struct process_row row_for(const struct process_profile *process)
 {
-    struct line line = {.row.scope.process = process, .members = process->members};
-    account_add(&line.account, process);
-    return line;
+    struct process_row summed = {.row.scope.process = process, .members = process->members};
+    add_time_uses(&summed.uses, process);
+    return summed;
 }
 
 /* In the order asked for, and last those that made no calls. */
-static line_list lines_for(const struct profile *profile, const struct query *query)
+static process_row_list rows_for(const struct profile *profile, const struct query *query)
 {
-    line_list lines = {0};
+    process_row_list rows = {0};
     AUTO_TABLE struct table *callers = table_of_stats(profile, query);
     ARRAY_FOREACH (row, &callers->rows) {
-        struct line line = line_for(row->scope.process);
-        table_row_add(&line.row, row);
-        ARRAY_PUSH(&lines, line);
+        struct process_row summed = row_for(row->scope.process);
+        table_row_add(&summed.row, row);
+        ARRAY_PUSH(&rows, summed);
     }
     ARRAY_FOREACH (process, &profile->processes) {
         if (!time_asleep(*process, (int64_t[WAIT_CLASS_COUNT]){0}))
-            ARRAY_PUSH(&lines, line_for(*process));
+            ARRAY_PUSH(&rows, row_for(*process));
     }
-    if (lines.count && query->sort == SORT_TIME)
-        qsort(lines.items, lines.count, sizeof *lines.items, busiest_first);
-    return lines;
+    if (rows.count && query->sort == SORT_TIME)
+        qsort(rows.items, rows.count, sizeof *rows.items, busiest_first);
+    return rows;
 }
 
 static int by_name(const void *left, const void *right)
 {
-    return strcmp(((const struct line *)left)->row.scope.process->name,
-                  ((const struct line *)right)->row.scope.process->name);
+    return strcmp(((const struct process_row *)left)->row.scope.process->name,
+                  ((const struct process_row *)right)->row.scope.process->name);
 }
 
-/* A process that is alone with its name keeps its own line. */
-static line_list sum_by_name(struct line *lines, size_t count)
+/* A process whose name is unique keeps its own row. */
+static process_row_list sum_by_name(struct process_row *rows, size_t count)
 {
-    line_list sums = {0};
-    qsort(lines, count, sizeof *lines, by_name);
+    process_row_list sums = {0};
+    qsort(rows, count, sizeof *rows, by_name);
     for (size_t start = 0, end; start < count; start = end) {
-        const struct process_profile *first = lines[start].row.scope.process;
-        struct line sum = {.row.scope.name = first->name};
-        for (end = start; end < count && by_name(&lines[start], &lines[end]) == 0; end++)
-            add_to_line(&sum, &lines[end]);
+        const struct process_profile *first = rows[start].row.scope.process;
+        struct process_row sum = {.row.scope.name = first->name};
+        for (end = start; end < count && by_name(&rows[start], &rows[end]) == 0; end++)
+            add_to_row(&sum, &rows[end]);
         sum.row.scope.process = end == start + 1 ? first : NULL;
         ARRAY_PUSH(&sums, sum);
     }
@@ -250,22 +250,22 @@ struct table *table_of_processes(const struct profile *profile,
     struct table *table = table_new(COLUMN_LIST(COL_HOST, COL_PID, COL_CALLS, COL_TOTAL, COL_P99,
                                                 COL_MOSTLY_IN, SHARE_COLUMNS, COL_PROCESS));
     table_column(table, COL_P99)->detail = true;
-    line_list lines = lines_for(profile, &query);
-    size_t shown = top && top + !options->top < lines.count ? top : lines.count;
+    process_row_list rows = rows_for(profile, &query);
+    size_t shown = top && top + !options->top < rows.count ? top : rows.count;
     for (size_t i = 0; i < shown; i++)
-        add_line(table, profile, &lines.items[i], query.classes);
-    line_list sums = shown < lines.count ? sum_by_name(lines.items + shown, lines.count - shown)
-                                         : (line_list){0};
-    struct line others = {0};
+        add_row(table, profile, &rows.items[i], query.classes);
+    process_row_list sums = shown < rows.count ? sum_by_name(rows.items + shown, rows.count - shown)
+                                               : (process_row_list){0};
+    struct process_row others = {0};
     for (size_t i = 0; i < sums.count; i++) {
         if (i < NAMES_SHOWN || sums.count == NAMES_SHOWN + 1)
-            add_line(table, profile, &sums.items[i], query.classes);
+            add_row(table, profile, &sums.items[i], query.classes);
         else
-            add_to_line(&others, &sums.items[i]);
+            add_to_row(&others, &sums.items[i]);
     }
     if (others.members)
-        add_line(table, profile, &others, query.classes);
+        add_row(table, profile, &others, query.classes);
     free(sums.items);
-    free(lines.items);
+    free(rows.items);
     return table;
 }

@@ -2,10 +2,8 @@
 
 #include "report/views/rows.h"
 
-#include <string.h>
-
-/* Tracing that takes this share of a thread's time is worth curing, if it adds up to much. */
-static const double COSTLY = 0.10;
+/* The cost of tracing is noted if it is this share of a thread's time, and at least this long. */
+static const double COSTLY_SHARE = 0.10;
 enum { NOTICEABLE_NS = 20000000 };
 
 /* The first process that is no other's child, which for a launch is the command. */
@@ -145,7 +143,7 @@ char *summary_samples(const struct profile *profile, const struct scope *scope)
                        (double)sum.total_ns / (double)MAX(profile->duration_ns, 1));
 }
 
-static const char *cure_for(const struct profile *profile, const struct process_profile *process)
+static const char *advice_for(const struct profile *profile, const struct process_profile *process)
 {
     if (!profile_has(profile, ROW_SYSCALL))
         return "";
@@ -161,16 +159,16 @@ static void note_cost(text_list *notes, const struct profile *profile)
     const struct process_profile *worst = NULL;
     double share = 0;
     ARRAY_FOREACH (process, &profile->processes) {
-        /* Inline, the cost is that of starting and patching, for which there is no cure. */
+        /* Under --inline the cost is that of starting and patching, which no option reduces. */
         if ((*process)->usage.busiest_tracing_share > share &&
             compare_text((*process)->engine, "inline") != 0) {
             worst = *process;
             share = worst->usage.busiest_tracing_share;
         }
     }
-    if (worst && share >= COSTLY && profile_usage(profile).tracing_ns >= NOTICEABLE_NS)
+    if (worst && share >= COSTLY_SHARE && profile_usage(profile).tracing_ns >= NOTICEABLE_NS)
         ARRAY_PUSH(notes, format_text("tracing took %s of the busiest thread's time%s",
-                                      format_share(share).text, cure_for(profile, worst)));
+                                      format_share(share).text, advice_for(profile, worst)));
 }
 
 static void note_fallbacks(text_list *notes, const struct profile *profile)

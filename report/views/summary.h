@@ -22,11 +22,11 @@ const char *syscall_description(const char *operation);
 /* "CPU time, estimated from 412 samples: 0.38 cores on average" */
 char *summary_samples(const struct profile *profile, const struct scope *scope);
 
-/* Whether it holds only what threads are waiting in, as from --now. */
+/* True for a profile from --now. */
 bool has_only_calls_in_flight(const struct profile *profile);
 
-/* What a reader must know to trust the figures: losses, estimates, the cost of tracing and its
- * cure, fallbacks and caveats. Free lists with text_list_clear. */
+/* What a reader must know to trust the figures: losses, estimates, the cost of tracing, fallbacks
+ * and caveats. Free lists with text_list_clear. */
 text_list summary_warnings(const struct profile *profile);
 /* The engine, its clock and the clock's resolution, or NULL. */
 char *summary_clock(const struct profile *profile);

@@ -5,7 +5,7 @@
 
 enum column_type {
     TYPE_TEXT,
-    TYPE_PATH, /* text whose end matters most */
+    TYPE_PATH, /* text that is cut at its start */
     TYPE_ID,
     TYPE_COUNT,
     TYPE_RATE, /* in thousandths a second */
@@ -61,14 +61,14 @@ struct scope {
 struct table_row {
     const struct table *table;
     struct cell *cells; /* one for each column */
-    /* The rest is set by table_of_stats and table_of_processes; other views set a part at most. */
-    struct scope scope; /* what it sums: use it in a query to look inside the row */
+    /* table_of_stats and table_of_processes set the rest. Other views may set a part. */
+    struct scope scope; /* what the row sums; a query with it breaks the row down */
     struct stats stats;
     int64_t all_calls;                  /* a process or thread has its idle calls here too */
     int64_t class_ns[WAIT_CLASS_COUNT]; /* even of classes that the query left out */
     int64_t resolution_ns;
     int64_t sort_value;
-    size_t rest; /* not 0 in a last row that sums this many that were cut */
+    size_t rest; /* in an "(N more)" row, N; else 0 */
 };
 
 /* Its rows' scopes last only while its profile is unchanged. */

@@ -4,7 +4,7 @@
 #include "report/views/options.h"
 #include "report/views/table.h"
 
-/* What tells the rows of a table apart. */
+/* What the rows of a table are grouped by. */
 enum {
     KEY_OPERATION = 1 << 0,
     KEY_TARGET = 1 << 1,
@@ -43,7 +43,7 @@ struct query {
 
 /* The keys that --by adds to a query. */
 unsigned grouping_keys(enum grouping by);
-/* Those, and the ones that a kind of span always has. */
+/* The same, plus the keys that KIND always has in exports. */
 unsigned export_keys(enum span_kind kind, enum grouping by);
 
 /* It has a column for each key, and those from COL_CALLS to COL_BYTES. */
@@ -64,7 +64,7 @@ struct table *table_of_time(const struct profile *profile, const struct scope *s
 struct table *table_of_slowest(const struct profile *profile, enum span_kind kind, size_t top);
 
 /* A call that began less than this long ago is not counted as stuck. */
-enum { PASSING_NS = 50000000 };
+enum { STUCK_AFTER_NS = 50000000 };
 
 /* Whether a call that is not idle has been in flight for much of the profile's time. */
 bool has_stuck_call(const struct profile *profile);

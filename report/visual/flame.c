@@ -13,7 +13,7 @@ enum {
     LEGEND_NAME_WIDTH = 24,
 };
 
-/* Narrower frames than this share of the whole have room for no word until they are zoomed. */
+/* Frames narrower than this share of the whole get no label until they are zoomed. */
 #define LABELLED_SHARE 0.025
 
 struct flame {
@@ -41,7 +41,7 @@ static struct extent measure(const struct stack_node *node, int64_t least_ns)
     return extent;
 }
 
-/* Leaves out only as much as keeps a browser quick. */
+/* The smallest frame to draw, so that a browser gets at most MAX_FRAMES. */
 static int64_t least_drawn_ns(const struct stack_node *root)
 {
     int64_t least_ns = MAX(root->total_ns / 100000, 1);

@@ -15,7 +15,7 @@ struct heat_map {
     int64_t counts[MAX_COLUMNS][OCTAVE_COUNT];
 };
 
-/* A series ends with its last span, but a quiet end of the run is part of the picture. */
+/* A series ends with its last span, but the map covers the whole run. */
 static void choose_columns(struct heat_map *map, const struct series *series, int64_t run_ns)
 {
     uint64_t last = MAX(series->columns, 1) - 1;

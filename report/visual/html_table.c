@@ -183,7 +183,7 @@ static void write_opened_row(const struct html_layout *layout, const struct tabl
     fputs("</div></div></td></tr>", out);
 }
 
-/* A row and its inside share a <tbody>, so that they move together when sorted. */
+/* A row and its opened part share a <tbody>, so that they move together when sorted. */
 static void write_table(struct html_layout layout)
 {
     FILE *out = layout.page->out;

@@ -8,7 +8,7 @@ struct html_page {
     FILE *out;
     const struct profile *profile;
     const struct report_options *options;
-    unsigned marks; /* that its tables have shown */
+    unsigned marks; /* the MARK_ flags of the cells written so far */
 };
 
 /* If TABLE came from a QUERY, each row opens to its histogram and breakdown, and the first is open

@@ -2,13 +2,7 @@
 
 #include <string.h>
 
-enum {
-    MAX_COLUMNS = 32,
-    COMFORTABLE_TEXT = 24,
-    LONG_TEXT = 40,
-    NARROWEST_TEXT = 8,
-    BAR_WIDTH = 50
-};
+enum { MAX_COLUMNS = 32, PREFERRED_TEXT = 24, LONG_TEXT = 40, NARROWEST_TEXT = 8, BAR_WIDTH = 50 };
 
 static void begin_line(struct text_page *page)
 {
@@ -71,14 +65,14 @@ void page_paragraph(struct text_page *page, enum text_style style, const char *l
     }
 }
 
-struct slot {
+struct shown_column {
     const struct column *column;
     size_t width;
-    size_t comfortable; /* for text: as narrow as it can be cut and still tell enough */
+    size_t preferred_width; /* for text: the least width that stays informative */
 };
 
 struct table_layout {
-    struct slot slots[MAX_COLUMNS];
+    struct shown_column columns[MAX_COLUMNS];
     size_t count;
     size_t gap;
 };
@@ -90,68 +84,70 @@ static const char *last_directory(const char *path)
     return slash ? slash + 1 : path;
 }
 
-static void add_slot(struct table_layout *layout, const struct table *table,
-                     const struct column *column)
+static void add_column(struct table_layout *layout, const struct table *table,
+                       const struct column *column)
 {
     if (!column || layout->count == MAX_COLUMNS ||
         (table->rows.count > 0 && table_column_is_blank(table, column)))
         return;
-    struct slot slot = {column, 0, COMFORTABLE_TEXT};
-    slot.width = text_width(slot.column->title);
+    struct shown_column shown = {column, 0, PREFERRED_TEXT};
+    shown.width = text_width(shown.column->title);
     ARRAY_FOREACH (row, &table->rows) {
         AUTO_FREE char *text = row_text(row, column->id);
-        slot.width = MAX(slot.width, text_width(text));
-        if (slot.column->type == TYPE_PATH && row == table->rows.items)
-            slot.comfortable =
-                MAX(slot.comfortable, MIN(text_width(last_directory(text)), LONG_TEXT));
+        shown.width = MAX(shown.width, text_width(text));
+        if (shown.column->type == TYPE_PATH && row == table->rows.items)
+            shown.preferred_width =
+                MAX(shown.preferred_width, MIN(text_width(last_directory(text)), LONG_TEXT));
     }
-    layout->slots[layout->count++] = slot;
+    layout->columns[layout->count++] = shown;
 }
 
 static size_t gap_before(const struct table_layout *layout, size_t at)
 {
     if (at == 0)
         return 0;
-    bool among_shares = layout->slots[at - 1].column->type == TYPE_SHARE &&
-                        layout->slots[at].column->type == TYPE_SHARE;
+    bool among_shares = layout->columns[at - 1].column->type == TYPE_SHARE &&
+                        layout->columns[at].column->type == TYPE_SHARE;
     return among_shares ? 1 : layout->gap;
 }
 
-/* With no text column wider than TEXT_LIMIT, or if that is 0 than is comfortable. */
+/* The width with text columns cut to TEXT_LIMIT, or to their preferred width if that is 0. */
 static size_t width_of(const struct table_layout *layout, size_t text_limit)
 {
     size_t width = 0;
     for (size_t at = 0; at < layout->count; at++) {
-        const struct slot *slot = &layout->slots[at];
-        width += gap_before(layout, at) + (column_is_text(slot->column)
-                                               ? MIN(slot->width, text_limit ?: slot->comfortable)
-                                               : slot->width);
+        const struct shown_column *shown = &layout->columns[at];
+        width +=
+            gap_before(layout, at) + (column_is_text(shown->column)
+                                          ? MIN(shown->width, text_limit ?: shown->preferred_width)
+                                          : shown->width);
     }
     return width;
 }
 
-static void drop_slot(struct table_layout *layout, size_t at)
+static void drop_column(struct table_layout *layout, size_t at)
 {
     layout->count--;
-    memmove(layout->slots + at, layout->slots + at + 1, (layout->count - at) * sizeof(struct slot));
+    memmove(layout->columns + at, layout->columns + at + 1,
+            (layout->count - at) * sizeof(struct shown_column));
 }
 
 static void fit(struct table_layout *layout, size_t width)
 {
     for (size_t at = layout->count; at-- > 0;) {
-        if (layout->slots[at].column->detail && width_of(layout, 0) > width)
-            drop_slot(layout, at);
+        if (layout->columns[at].column->detail && width_of(layout, 0) > width)
+            drop_column(layout, at);
     }
     if (width_of(layout, 0) > width)
         layout->gap = 1;
     while (layout->count > 1 && width_of(layout, NARROWEST_TEXT) > width)
-        drop_slot(layout, layout->count - 1);
+        drop_column(layout, layout->count - 1);
     size_t limit = width;
     while (limit > 1 && width_of(layout, limit) > width)
         limit--;
     for (size_t at = 0; at < layout->count; at++) {
-        if (column_is_text(layout->slots[at].column))
-            layout->slots[at].width = MIN(layout->slots[at].width, limit);
+        if (column_is_text(layout->columns[at].column))
+            layout->columns[at].width = MIN(layout->columns[at].width, limit);
     }
 }
 
@@ -177,13 +173,14 @@ static void put_row(struct text_page *page, const struct table_layout *layout,
     size_t spaces = 0;
     begin_line(page);
     for (size_t at = 0; at < layout->count; at++) {
-        const struct slot *slot = &layout->slots[at];
+        const struct shown_column *shown = &layout->columns[at];
         AUTO_FREE char *whole =
-            row ? row_text(row, slot->column->id) : copy_text(slot->column->title);
-        AUTO_FREE char *text = row && slot->column->type == TYPE_PATH ? cut_path(whole, slot->width)
-                                                                      : cut_end(whole, slot->width);
-        size_t padding = slot->width - text_width(text);
-        bool to_the_left = column_is_text(slot->column);
+            row ? row_text(row, shown->column->id) : copy_text(shown->column->title);
+        AUTO_FREE char *text = row && shown->column->type == TYPE_PATH
+                                   ? cut_path(whole, shown->width)
+                                   : cut_end(whole, shown->width);
+        size_t padding = shown->width - text_width(text);
+        bool to_the_left = column_is_text(shown->column);
         spaces += gap_before(layout, at) + (to_the_left ? 0 : padding);
         if (*text) {
             fprintf(page->out, "%*s", (int)spaces, "");
@@ -191,7 +188,7 @@ static void put_row(struct text_page *page, const struct table_layout *layout,
             spaces = 0;
         }
         spaces += to_the_left ? padding : 0;
-        page->marks |= row ? cell_marks(row_cell(row, slot->column->id)) : 0;
+        page->marks |= row ? cell_marks(row_cell(row, shown->column->id)) : 0;
     }
     fputc('\n', page->out);
 }
@@ -200,9 +197,9 @@ void page_table(struct text_page *page, const struct table *table, const enum co
 {
     struct table_layout layout = {.gap = 2};
     for (const enum column_id *id = columns; id && *id != COL_END; id++)
-        add_slot(&layout, table, table_column(table, *id));
+        add_column(&layout, table, table_column(table, *id));
     for (size_t i = 0; !columns && i < table->columns.count; i++)
-        add_slot(&layout, table, &table->columns.items[i]);
+        add_column(&layout, table, &table->columns.items[i]);
     fit(&layout, page->width);
     put_row(page, &layout, NULL);
     ARRAY_FOREACH (row, &table->rows) {
@@ -245,8 +242,8 @@ static struct bars even_bars(const struct octaves *octaves, size_t stride, int64
     return bars;
 }
 
-/* Joins neighbours that are empty and, until it fits, those too short to change the shape. The
- * slowest bar stays as it is. */
+/* Joins adjacent empty bars and then, until MAX_LINES is met, adjacent bars of at most SPARSE
+ * together. The last bar is never joined. */
 static void join_sparse(struct bars *bars, size_t max_lines, int64_t sparse)
 {
     while (max_lines != SIZE_MAX) {
@@ -299,17 +296,17 @@ void page_histogram(struct text_page *page, const struct stats *stats, int64_t r
     for (size_t i = 0; i < bars.count; i++)
         tallest = MAX(tallest, bars.items[i].count);
     int count_width = (int)strlen(format_count(tallest).text) + (stats->estimated > 0);
-    int room = MAX(MIN((int)page->width - BOUNDS_WIDTH - count_width, BAR_WIDTH), 1);
+    int bar_width = MAX(MIN((int)page->width - BOUNDS_WIDTH - count_width, BAR_WIDTH), 1);
     for (size_t i = 0; i < bars.count; i++) {
         const struct bucket *bar = &bars.items[i];
-        int length = (int)((double)bar->count / (double)tallest * room + 0.5);
+        int length = (int)((double)bar->count / (double)tallest * bar_width + 0.5);
         AUTO_FREE char *count =
             format_text("%s%s", stats->estimated ? "~" : "", format_count(bar->count).text);
         begin_line(page);
         fprintf(page->out, "%7s - %-6s %*s |", bound_text(bar->low_ns).text,
                 bound_text(bar->high_ns).text, count_width, count);
-        bool sliver = length == 0 && bar->count > 0;
-        put(page, STYLE_BAR, sliver ? "." : FULL_BAR, length + sliver);
-        fprintf(page->out, "%*s|\n", room - length - sliver, "");
+        bool too_short = length == 0 && bar->count > 0;
+        put(page, STYLE_BAR, too_short ? "." : FULL_BAR, length + too_short);
+        fprintf(page->out, "%*s|\n", bar_width - length - too_short, "");
     }
 }

@@ -14,7 +14,7 @@ struct text_page {
     size_t width;
     bool colour;
     size_t lines;   /* written so far */
-    unsigned marks; /* that its tables have shown */
+    unsigned marks; /* the MARK_ flags of the cells written so far */
     bool needs_gap;
 };
 

@@ -1,17 +1,17 @@
-#include "report/load/strace_owner.h"
+#include "report/load/strace_tids.h"
 
-void ownership_note_attach(struct ownership *ownership, const struct logged_tasks *tasks,
-                           const struct strace_line *line)
+void tids_note_attach(struct tid_resolver *tids, const struct logged_tasks *tasks,
+                      const struct strace_line *line)
 {
     if (!hash_get_n_entries(tasks->threads)) {
-        bool is_first = !ownership->last_attached;
-        ownership->threaded_pid = is_first && line->attached_with_threads ? line->attached : 0;
+        bool is_first = !tids->last_attached;
+        tids->threaded_pid = is_first && line->attached_with_threads ? line->attached : 0;
     }
-    ownership->last_attached = line->attached;
+    tids->last_attached = line->attached;
 }
 
-/* The thread whose unfinished clone returns TID. If not all of them return in AHEAD, one that
- * does not. */
+/* The thread whose unfinished clone returns TID in AHEAD. Failing that, one whose clone does not
+ * return in AHEAD at all. */
 static struct logged_thread *find_creator(struct logged_tasks *tasks, pid_t tid, struct slice ahead)
 {
     struct logged_thread *thread;
@@ -38,20 +38,21 @@ static struct logged_thread *find_creator(struct logged_tasks *tasks, pid_t tid,
     return thread;
 }
 
-static struct logged_thread *add_stranger(struct ownership *ownership, struct logged_tasks *tasks,
-                                          pid_t tid)
+static struct logged_thread *add_unknown_thread(struct tid_resolver *tids,
+                                                struct logged_tasks *tasks, pid_t tid)
 {
-    pid_t pid = ownership->threaded_pid;
+    pid_t pid = tids->threaded_pid;
     if (!pid || pid == tid) {
-        ownership->strangers++;
+        tids->unknown_origins++;
         return tasks_add(tasks, tid, NULL, false);
     }
     struct logged_thread *leader = tasks_find(tasks, pid);
     return tasks_add(tasks, tid, leader ? leader : tasks_add(tasks, pid, NULL, false), true);
 }
 
-static struct logged_thread *meet(struct ownership *ownership, struct logged_tasks *tasks,
-                                  const struct strace_line *line, pid_t tid, struct slice ahead)
+static struct logged_thread *add_new_thread(struct tid_resolver *tids, struct logged_tasks *tasks,
+                                            const struct strace_line *line, pid_t tid,
+                                            struct slice ahead)
 {
     /* A new thread cannot begin by resuming a call. */
     struct logged_thread *creator =
@@ -62,11 +63,11 @@ static struct logged_thread *meet(struct ownership *ownership, struct logged_tas
         return tasks_add(tasks, tid, creator,
                          creates_thread(line_buffer_text(&creator->unfinished.arguments)));
     }
-    struct logged_thread *nameless = tasks_find(tasks, 0);
-    if (!nameless || !line->tid)
-        return add_stranger(ownership, tasks, tid);
-    tasks_renumber(tasks, nameless, tid);
-    return nameless;
+    struct logged_thread *without_tid = tasks_find(tasks, 0);
+    if (!without_tid || !line->tid)
+        return add_unknown_thread(tids, tasks, tid);
+    tasks_renumber(tasks, without_tid, tid);
+    return without_tid;
 }
 
 /* Under -qq exits go unreported, so threads may seem to remain that are inside their last call. */
@@ -81,17 +82,17 @@ static struct logged_thread *find_only_thread(const struct logged_tasks *tasks)
     return thread;
 }
 
-struct logged_thread *find_owner(struct ownership *ownership, struct logged_tasks *tasks,
-                                 const struct strace_line *line, struct slice ahead)
+struct logged_thread *thread_of_line(struct tid_resolver *tids, struct logged_tasks *tasks,
+                                     const struct strace_line *line, struct slice ahead)
 {
-    pid_t tid = line->tid ? line->tid : ownership->file_tid;
+    pid_t tid = line->tid ? line->tid : tids->file_tid;
     struct logged_thread *thread = tid ? NULL : find_only_thread(tasks);
     if (thread)
         return thread;
-    tid = tid ? tid : ownership->last_attached;
+    tid = tid ? tid : tids->last_attached;
     thread = tasks_find(tasks, tid);
     if (!thread)
-        thread = meet(ownership, tasks, line, tid, ahead);
-    tasks_see(tasks, thread);
+        thread = add_new_thread(tids, tasks, line, tid, ahead);
+    tasks_mark_seen(tasks, thread);
     return thread;
 }

@@ -1,4 +1,4 @@
-#include "report/record/tally.h"
+#include "report/record/aggregator.h"
 
 #include "base/clock.h"
 
@@ -7,10 +7,10 @@
 #include <string.h>
 
 enum {
-    CELLS_FILLING = 8192,
-    CELLS_FULL = 32768,
-    PROCESSES_FILLING = 256,
-    PROCESSES_FULL = 16384,
+    AGGREGATES_HIGH_WATER = 8192,
+    MAX_AGGREGATES = 32768,
+    PROCESSES_HIGH_WATER = 256,
+    MAX_PROCESSES = 16384,
     RECENT_BITS = 10,
 };
 
@@ -19,36 +19,36 @@ static const struct process_identity OVERFLOW_PROCESS = {.serial = UINT64_MAX,
 static const struct thread_identity OVERFLOW_THREAD = {0};
 static const struct stack OVERFLOW_STACK = {0};
 
-struct cell_key {
+struct aggregate_key {
     uint64_t serial;
     const char *operation;
     const struct stack *stack;
     const char *target; /* raw, or NULL */
-    enum row_kind kind; /* ROW_SYSCALL stands for all three, and any kind for ROW_STACK too */
+    enum row_kind kind; /* ROW_SYSCALL also feeds ROW_TARGET, ROW_THREAD and ROW_STACK */
     enum wait_class wait_class;
     struct thread_identity thread;
 };
 
-struct tally_cell {
-    struct cell_key key;
+struct aggregate {
+    struct aggregate_key key;
     struct process_profile *process;
     struct stats stats;
     char target[];
 };
 
-/* The stack of a call in flight, whose frames have yet to be named. */
-struct unnamed_stack {
+/* The stack of a call in flight, whose symbols are not resolved yet. */
+struct unresolved_stack {
     struct process_profile *process;
     size_t call;
     const struct stack *stack;
 };
 
-struct tally {
+struct aggregator {
     struct profile *profile;
-    ARRAY_OF(struct unnamed_stack) unnamed_stacks;
-    ARRAY_OF(struct tally_cell *) cells;
+    ARRAY_OF(struct unresolved_stack) unresolved_stacks;
+    ARRAY_OF(struct aggregate *) aggregates;
     Hash_table *index;
-    struct tally_cell *recent[1 << RECENT_BITS]; /* saves hashing the target */
+    struct aggregate *recent[1 << RECENT_BITS]; /* a cache that avoids hashing the target */
 };
 
 int64_t epoch_unix_us(struct epoch epoch, int64_t ns)
@@ -58,22 +58,22 @@ int64_t epoch_unix_us(struct epoch epoch, int64_t ns)
     return MAX(epoch.unix_ns / NS_PER_US + (ns - epoch.start_ns) / NS_PER_US, 0);
 }
 
-static uint64_t hash_less_target(const struct cell_key *key)
+static uint64_t hash_without_target(const struct aggregate_key *key)
 {
     uint64_t mixed = (uintptr_t)key->operation + (uintptr_t)key->stack * 31 + key->wait_class;
     return (mixed + ((key->serial + key->thread.tid) << 24)) * UINT64_C(0x9e3779b97f4a7c15);
 }
 
-static size_t hash_cell(const void *entry, size_t bucket_count)
+static size_t hash_aggregate(const void *entry, size_t bucket_count)
 {
-    const struct cell_key *key = entry;
+    const struct aggregate_key *key = entry;
     size_t length = key->target ? strlen(key->target) : 0;
-    return hash_bytes(key->target, length, hash_less_target(key)) % bucket_count;
+    return hash_bytes(key->target, length, hash_without_target(key)) % bucket_count;
 }
 
-static bool same_cell(const void *left_entry, const void *right_entry)
+static bool same_aggregate(const void *left_entry, const void *right_entry)
 {
-    const struct cell_key *left = left_entry, *right = right_entry;
+    const struct aggregate_key *left = left_entry, *right = right_entry;
     return left->operation == right->operation && left->serial == right->serial &&
            left->stack == right->stack && left->kind == right->kind &&
            left->wait_class == right->wait_class && left->thread.tid == right->thread.tid &&
@@ -82,20 +82,20 @@ static bool same_cell(const void *left_entry, const void *right_entry)
                                           : left->target == right->target);
 }
 
-struct tally *tally_new(const char *host)
+struct aggregator *aggregator_new(const char *host)
 {
-    struct tally *tally = NEW(struct tally);
-    tally->profile = profile_new();
-    tally->profile->runs = 1;
-    replace_text(&tally->profile->host, copy_text(host));
-    tally->index = allocated(hash_initialize(0, NULL, hash_cell, same_cell, NULL));
-    return tally;
+    struct aggregator *aggregator = NEW(struct aggregator);
+    aggregator->profile = profile_new();
+    aggregator->profile->runs = 1;
+    replace_text(&aggregator->profile->host, copy_text(host));
+    aggregator->index = allocated(hash_initialize(0, NULL, hash_aggregate, same_aggregate, NULL));
+    return aggregator;
 }
 
-bool tally_is_filling(const struct tally *tally)
+bool aggregator_is_filling(const struct aggregator *aggregator)
 {
-    return tally->cells.count >= CELLS_FILLING ||
-           tally->profile->processes.count >= PROCESSES_FILLING;
+    return aggregator->aggregates.count >= AGGREGATES_HIGH_WATER ||
+           aggregator->profile->processes.count >= PROCESSES_HIGH_WATER;
 }
 
 static void name_process(struct process_profile *process, const struct process_identity *identity)
@@ -106,56 +106,58 @@ static void name_process(struct process_profile *process, const struct process_i
     replace_text(&process->title, escape_text(*identity->title ? identity->title : identity->name));
 }
 
-static struct process_profile *process_for(struct tally *tally,
+static struct process_profile *process_for(struct aggregator *aggregator,
                                            const struct process_identity *identity)
 {
-    struct profile *profile = tally->profile;
+    struct profile *profile = aggregator->profile;
     struct process_profile *process =
         profile_find_process(profile, profile->host, identity->serial);
     if (process)
         return process;
-    if (profile->processes.count >= PROCESSES_FULL)
+    if (profile->processes.count >= MAX_PROCESSES)
         identity = &OVERFLOW_PROCESS;
     process = profile_process(profile, profile->host, identity->serial);
     name_process(process, identity);
     return process;
 }
 
-static struct tally_cell *find_or_add_cell(struct tally *tally, struct cell_key key,
-                                           const struct process_identity *identity)
+static struct aggregate *find_or_add_aggregate(struct aggregator *aggregator,
+                                               struct aggregate_key key,
+                                               const struct process_identity *identity)
 {
-    struct tally_cell *cell = hash_lookup(tally->index, &key);
-    if (cell)
-        return cell;
-    struct process_profile *process = process_for(tally, identity);
-    if (tally->cells.count >= CELLS_FULL) {
+    struct aggregate *aggregate = hash_lookup(aggregator->index, &key);
+    if (aggregate)
+        return aggregate;
+    struct process_profile *process = process_for(aggregator, identity);
+    if (aggregator->aggregates.count >= MAX_AGGREGATES) {
         key.serial = process->id;
         key.thread = OVERFLOW_THREAD;
         key.target = key.target ? OTHER_TARGETS : NULL;
         key.stack = key.stack ? &OVERFLOW_STACK : NULL;
-        if ((cell = hash_lookup(tally->index, &key)))
-            return cell;
+        if ((aggregate = hash_lookup(aggregator->index, &key)))
+            return aggregate;
     }
     size_t target_size = key.target ? strlen(key.target) + 1 : 0;
-    cell = allocated(malloc(sizeof *cell + target_size));
-    *cell = (struct tally_cell){.key = key, .process = process};
+    aggregate = allocated(malloc(sizeof *aggregate + target_size));
+    *aggregate = (struct aggregate){.key = key, .process = process};
     if (key.target)
-        cell->key.target = memcpy(cell->target, key.target, target_size);
-    lookup_add(tally->index, cell);
-    ARRAY_PUSH(&tally->cells, cell);
-    return cell;
+        aggregate->key.target = memcpy(aggregate->target, key.target, target_size);
+    lookup_add(aggregator->index, aggregate);
+    ARRAY_PUSH(&aggregator->aggregates, aggregate);
+    return aggregate;
 }
 
-static struct stats *stats_for(struct tally *tally, const struct cell_key *key,
+static struct stats *stats_for(struct aggregator *aggregator, const struct aggregate_key *key,
                                const struct process_identity *identity)
 {
-    struct tally_cell **recent = &tally->recent[hash_less_target(key) >> (64 - RECENT_BITS)];
-    if (!*recent || !same_cell(*recent, key))
-        *recent = find_or_add_cell(tally, *key, identity);
+    struct aggregate **recent = &aggregator->recent[hash_without_target(key) >> (64 - RECENT_BITS)];
+    if (!*recent || !same_aggregate(*recent, key))
+        *recent = find_or_add_aggregate(aggregator, *key, identity);
     return &(*recent)->stats;
 }
 
-static void add_outlier(struct tally *tally, const struct event *event, struct epoch epoch)
+static void add_outlier(struct aggregator *aggregator, const struct event *event,
+                        struct epoch epoch)
 {
     static const struct wakeup_detail no_detail = {.cpu = -1,
                                                    .timer_slack_ns = UNMEASURED,
@@ -168,7 +170,7 @@ static void add_outlier(struct tally *tally, const struct event *event, struct e
         .duration_ns = span->duration_ns,
         .pid = event->process->pid,
         .tid = event->thread->tid,
-        .host = copy_text(tally->profile->host),
+        .host = copy_text(aggregator->profile->host),
         .thread = escape_text(event->thread->name),
         .operation = escape_text(span->operation),
         .target = escape_text(span->target),
@@ -185,13 +187,13 @@ static void add_outlier(struct tally *tally, const struct event *event, struct e
         ARRAY_PUSH(&outlier.suspects,
                    (struct named_suspect){escape_text(detail->suspects[i].description),
                                           detail->suspects[i].seen});
-    profile_add_outlier(tally->profile, span->kind, &outlier);
+    profile_add_outlier(aggregator->profile, span->kind, &outlier);
 }
 
-static void add_span(struct tally *tally, const struct event *event, struct epoch epoch)
+static void add_span(struct aggregator *aggregator, const struct event *event, struct epoch epoch)
 {
     const struct span *span = event->span;
-    struct cell_key key = {
+    struct aggregate_key key = {
         .serial = event->process->serial,
         .operation = span->operation,
         .stack = span->stack,
@@ -200,39 +202,39 @@ static void add_span(struct tally *tally, const struct event *event, struct epoc
         .wait_class = span->kind == SPAN_SYSCALL ? span->wait_class : WAIT_BLOCKED,
         .thread = *event->thread,
     };
-    stats_add(stats_for(tally, &key, event->process), span);
+    stats_add(stats_for(aggregator, &key, event->process), span);
     if (key.wait_class == WAIT_IDLE || span->partial || span->unfinished || span->duration_ns < 0)
         return;
     int64_t ended_ns = capped_sum(MAX(span->start_ns - epoch.start_ns, 0), span->duration_ns);
-    series_add(&tally->profile->series[span->kind], ended_ns, octave_of(span->duration_ns),
+    series_add(&aggregator->profile->series[span->kind], ended_ns, octave_of(span->duration_ns),
                MAX(span->weight, 1));
     /* An unclear futex wait is as often a pool's idle thread as a contended lock. */
-    bool is_notable = !span->weight && (span->kind != SPAN_WAKEUP || span->wakeup) &&
-                      !(span->wait_class == WAIT_UNCLEAR && is_futex(span->operation));
-    if (is_notable && profile_wants_outlier(tally->profile, span->kind, span->duration_ns))
-        add_outlier(tally, event, epoch);
+    bool may_be_listed = !span->weight && (span->kind != SPAN_WAKEUP || span->wakeup) &&
+                         !(span->wait_class == WAIT_UNCLEAR && is_futex(span->operation));
+    if (may_be_listed && profile_wants_outlier(aggregator->profile, span->kind, span->duration_ns))
+        add_outlier(aggregator, event, epoch);
 }
 
-static void add_sample(struct tally *tally, const struct event *event)
+static void add_sample(struct aggregator *aggregator, const struct event *event)
 {
-    struct cell_key key = {
+    struct aggregate_key key = {
         .serial = event->process->serial,
         .operation = "",
         .stack = event->sample->stack ? event->sample->stack : &OVERFLOW_STACK,
         .kind = ROW_SAMPLE,
     };
-    struct stats *stats = stats_for(tally, &key, event->process);
+    struct stats *stats = stats_for(aggregator, &key, event->process);
     stats->calls++;
     add_to(&stats->total_ns, MAX(event->sample->cpu_ns, 0));
 }
 
-static void add_in_flight(struct tally *tally, struct process_profile *process,
+static void add_in_flight(struct aggregator *aggregator, struct process_profile *process,
                           const struct event *event)
 {
     const struct in_flight *call = event->in_flight;
     if (call->stack)
-        ARRAY_PUSH(&tally->unnamed_stacks,
-                   (struct unnamed_stack){process, process->in_flight.count, call->stack});
+        ARRAY_PUSH(&aggregator->unresolved_stacks,
+                   (struct unresolved_stack){process, process->in_flight.count, call->stack});
     ARRAY_PUSH(&process->in_flight, (struct waiting_call){
                                         .tid = event->thread->tid,
                                         .thread = escape_text(event->thread->name),
@@ -263,13 +265,13 @@ static void set_method(struct process_profile *process, const struct method *met
     process->resolution_ns = MAX(method->resolution_ns, 0);
 }
 
-static void add_process_event(struct tally *tally, const struct event *event)
+static void add_process_event(struct aggregator *aggregator, const struct event *event)
 {
-    struct process_profile *process = process_for(tally, event->process);
+    struct process_profile *process = process_for(aggregator, event->process);
     if (process->id == event->process->serial)
         name_process(process, event->process);
     if (event->kind == EVENT_IN_FLIGHT)
-        add_in_flight(tally, process, event);
+        add_in_flight(aggregator, process, event);
     else if (event->kind == EVENT_USAGE)
         add_usage(process, event->usage);
     else if (event->kind == EVENT_METHOD)
@@ -278,19 +280,19 @@ static void add_process_event(struct tally *tally, const struct event *event)
         process->ended = true;
 }
 
-void tally_add(struct tally *tally, const struct event *event, struct epoch epoch)
+void aggregator_add(struct aggregator *aggregator, const struct event *event, struct epoch epoch)
 {
     if (event->kind == EVENT_SPAN) {
-        add_span(tally, event, epoch);
+        add_span(aggregator, event, epoch);
     } else if (event->kind == EVENT_SAMPLE) {
-        add_sample(tally, event);
+        add_sample(aggregator, event);
     } else if (event->kind == EVENT_LOST) {
-        add_to(&tally->profile->lost, (int64_t)MIN(event->lost, (uint64_t)MAX_COUNT));
+        add_to(&aggregator->profile->lost, (int64_t)MIN(event->lost, (uint64_t)MAX_COUNT));
     } else if (event->kind == EVENT_CAVEAT || event->kind == EVENT_WARNING) {
         AUTO_FREE char *text = escape_text(event->text);
-        profile_add_caveat(tally->profile, text);
+        profile_add_caveat(aggregator->profile, text);
     } else {
-        add_process_event(tally, event);
+        add_process_event(aggregator, event);
     }
 }
 
@@ -313,37 +315,39 @@ static char *stack_as_text(const struct stack *stack)
     return allocated(text);
 }
 
-static struct stats *row_for(const struct tally_cell *cell, enum row_kind kind,
+static struct stats *row_for(const struct aggregate *aggregate, enum row_kind kind,
                              const char *operation, const char *label)
 {
-    struct row_key key = {kind, cell->key.wait_class, 0, operation, label};
+    struct row_key key = {kind, aggregate->key.wait_class, 0, operation, label};
     if (kind == ROW_THREAD || kind == ROW_WAKEUP) {
-        AUTO_FREE char *name = escape_text(cell->key.thread.name);
-        key.tid = cell->key.thread.tid;
+        AUTO_FREE char *name = escape_text(aggregate->key.thread.name);
+        key.tid = aggregate->key.thread.tid;
         key.label = key.tid ? "" : OTHER_THREADS;
         if (key.tid)
-            process_name_thread(cell->process, key.tid, name);
+            process_name_thread(aggregate->process, key.tid, name);
     }
-    return process_stats(cell->process, &key);
+    return process_stats(aggregate->process, &key);
 }
 
-static void divide_into_rows(const struct tally_cell *cell)
+static void divide_into_rows(const struct aggregate *aggregate)
 {
-    const struct stats *stats = &cell->stats;
-    AUTO_FREE char *operation = escape_text(cell->key.operation);
-    AUTO_FREE char *target = escape_text(cell->key.target);
-    if (cell->key.kind == ROW_SYSCALL) {
-        stats_merge(row_for(cell, ROW_SYSCALL, operation, ""), stats);
-        stats_merge(row_for(cell, ROW_THREAD, operation, ""), stats);
+    const struct stats *stats = &aggregate->stats;
+    AUTO_FREE char *operation = escape_text(aggregate->key.operation);
+    AUTO_FREE char *target = escape_text(aggregate->key.target);
+    if (aggregate->key.kind == ROW_SYSCALL) {
+        stats_merge(row_for(aggregate, ROW_SYSCALL, operation, ""), stats);
+        stats_merge(row_for(aggregate, ROW_THREAD, operation, ""), stats);
         if (target)
-            stats_merge(row_for(cell, ROW_TARGET, operation, target), stats);
-    } else if (cell->key.kind != ROW_SAMPLE) {
-        stats_merge(row_for(cell, cell->key.kind, "", target ? target : "(unknown)"), stats);
+            stats_merge(row_for(aggregate, ROW_TARGET, operation, target), stats);
+    } else if (aggregate->key.kind != ROW_SAMPLE) {
+        stats_merge(row_for(aggregate, aggregate->key.kind, "", target ? target : "(unknown)"),
+                    stats);
     }
-    if (cell->key.stack && (cell->key.kind == ROW_SYSCALL || cell->key.kind == ROW_SAMPLE)) {
-        AUTO_FREE char *stack = stack_as_text(cell->key.stack);
-        enum row_kind kind = cell->key.kind == ROW_SAMPLE ? ROW_SAMPLE : ROW_STACK;
-        stats_merge(row_for(cell, kind, operation, stack),
+    if (aggregate->key.stack &&
+        (aggregate->key.kind == ROW_SYSCALL || aggregate->key.kind == ROW_SAMPLE)) {
+        AUTO_FREE char *stack = stack_as_text(aggregate->key.stack);
+        enum row_kind kind = aggregate->key.kind == ROW_SAMPLE ? ROW_SAMPLE : ROW_STACK;
+        stats_merge(row_for(aggregate, kind, operation, stack),
                     &(struct stats){.calls = stats->calls,
                                     .partial = stats->partial,
                                     .estimated = stats->estimated,
@@ -351,30 +355,31 @@ static void divide_into_rows(const struct tally_cell *cell)
     }
 }
 
-struct profile *tally_finish(struct tally *tally)
+struct profile *aggregator_finish(struct aggregator *aggregator)
 {
-    struct profile *profile = tally->profile;
-    ARRAY_FOREACH (cell, &tally->cells)
-        divide_into_rows(*cell);
-    ARRAY_FOREACH (unnamed, &tally->unnamed_stacks)
-        unnamed->process->in_flight.items[unnamed->call].stack = stack_as_text(unnamed->stack);
-    if (tally->cells.count > CELLS_FULL)
+    struct profile *profile = aggregator->profile;
+    ARRAY_FOREACH (aggregate, &aggregator->aggregates)
+        divide_into_rows(*aggregate);
+    ARRAY_FOREACH (unresolved, &aggregator->unresolved_stacks)
+        unresolved->process->in_flight.items[unresolved->call].stack =
+            stack_as_text(unresolved->stack);
+    if (aggregator->aggregates.count > MAX_AGGREGATES)
         profile_add_caveat(profile, "the report fell behind: some calls lack their target, thread "
                                     "and stack, but all are counted");
-    tally->profile = NULL;
-    tally_free(tally);
+    aggregator->profile = NULL;
+    aggregator_free(aggregator);
     return profile;
 }
 
-void tally_free(struct tally *tally)
+void aggregator_free(struct aggregator *aggregator)
 {
-    ARRAY_FOREACH (cell, &tally->cells) {
-        stats_clear(&(*cell)->stats);
-        free(*cell);
+    ARRAY_FOREACH (aggregate, &aggregator->aggregates) {
+        stats_clear(&(*aggregate)->stats);
+        free(*aggregate);
     }
-    free(tally->cells.items);
-    free(tally->unnamed_stacks.items);
-    hash_free(tally->index);
-    profile_free(tally->profile);
-    free(tally);
+    free(aggregator->aggregates.items);
+    free(aggregator->unresolved_stacks.items);
+    hash_free(aggregator->index);
+    profile_free(aggregator->profile);
+    free(aggregator);
 }

@@ -1,4 +1,4 @@
-#include "report/load/strace_meaning.h"
+#include "report/load/strace_targets.h"
 
 #include "base/memory.h"
 #include "report/load/strace_arguments.h"
@@ -28,7 +28,7 @@ void interpreter_clear(struct call_interpreter *interpreter)
     hash_free(interpreter->servers);
 }
 
-static void remember(Hash_table *addresses, const char text[ADDRESS_SIZE])
+static void add_address(Hash_table *addresses, const char text[ADDRESS_SIZE])
 {
     if (!*text || lookup_name(addresses, text) || hash_get_n_entries(addresses) >= MAX_ADDRESSES)
         return;
@@ -183,7 +183,7 @@ static void note_connection(struct call_interpreter *interpreter, const struct l
     take_argument(&rest);
     char address[ADDRESS_SIZE] = "";
     read_socket_address(take_argument(&rest), address);
-    remember(interpreter->servers, address);
+    add_address(interpreter->servers, address);
     if (*address)
         memcpy(interpreter->targets[0], address, ADDRESS_SIZE);
 }
@@ -224,9 +224,10 @@ void interpret_call(struct call_interpreter *interpreter, struct thread_history 
     char *first = interpreter->targets[0], *second = interpreter->targets[1];
     *first = *second = '\0';
     if (call->info->wait_rule == RULE_ACCEPT)
-        remember(interpreter->listeners, read_endpoints(descriptor_link(call->result_link)).local);
+        add_address(interpreter->listeners,
+                    read_endpoints(descriptor_link(call->result_link)).local);
 
-    /* What was opened is named best by its new descriptor: links are resolved in that. */
+    /* An opened file is named by its new descriptor, whose path has symbolic links resolved. */
     enum channel_kind channel = CHANNEL_UNKNOWN;
     if ((call->info->sets & SET_FILE) && slice_starts(call->result_link, "</"))
         name_descriptor(interpreter, call->result_link, first);

@@ -1,3 +1,4 @@
+/* After the final report: waits for its readers and for the launched processes. */
 #include "cli/session.h"
 
 #include "base/clock.h"
@@ -6,9 +7,9 @@
 
 /* A command that Ctrl-C is ending anyway needs no notice. */
 #define NOTICE_DELAY_NS (200 * NS_PER_MS)
-/* How long a reader may take nothing, after SIGTERM or SIGHUP and after any further signal. */
-#define TERMINATED_PATIENCE_NS (10 * NS_PER_S)
-#define URGED_PATIENCE_NS NS_PER_S
+/* How long to wait for a stalled reader after SIGTERM or SIGHUP, and after any further signal. */
+#define TERMINATED_TIMEOUT_NS (10 * NS_PER_S)
+#define SIGNALLED_AGAIN_TIMEOUT_NS NS_PER_S
 
 static bool command_runs(const struct session *session)
 {
@@ -34,30 +35,30 @@ static void explain_wait(struct session *session)
                        session->options->trace.command[0]);
 }
 
-/* Returns whether lattrace has been urged to end. */
-static bool take_signals(struct session *session)
+/* Returns whether a signal asked lattrace to exit. */
+static bool handle_signals(struct session *session)
 {
-    bool urged = false;
+    bool signalled = false;
     for (struct job_signal signal; (signal = job_next_signal(&session->job)).number;) {
         if (signal.number == SIGCONT || signal.number == SIGWINCH || signal.number == SIGUSR1)
             continue;
-        urged = true;
+        signalled = true;
         if (has_survivors(session))
-            session_pass_on(session, signal);
+            session_forward_signal(session, signal);
     }
-    return urged;
+    return signalled;
 }
 
-static int64_t first_patience_ns(int ending_signal)
+static int64_t first_timeout_ns(int ending_signal)
 {
-    return ending_signal == SIGTERM || ending_signal == SIGHUP ? TERMINATED_PATIENCE_NS : 0;
+    return ending_signal == SIGTERM || ending_signal == SIGHUP ? TERMINATED_TIMEOUT_NS : 0;
 }
 
-bool await_ending(struct session *session)
+bool wait_for_shutdown(struct session *session)
 {
     int64_t start_ns = now_ns();
     int64_t notice_ns = start_ns + NOTICE_DELAY_NS;
-    int64_t patience_ns = first_patience_ns(session->ending_signal);
+    int64_t timeout_ns = first_timeout_ns(session->ending_signal);
     for (;;) {
         struct outputs_status outputs = outputs_check(session->outputs);
         int64_t deadline_ns = NEVER;
@@ -69,14 +70,14 @@ bool await_ending(struct session *session)
             deadline_ns = notice_ns;
         } else if (!outputs.writing) {
             return !outputs.failed;
-        } else if (patience_ns) {
-            deadline_ns = MAX(start_ns, outputs.waiting_since_ns) + patience_ns;
+        } else if (timeout_ns) {
+            deadline_ns = MAX(start_ns, outputs.waiting_since_ns) + timeout_ns;
             if (now_ns() >= deadline_ns)
                 return !outputs_abandon(session->outputs).failed;
         }
         if (session_wait(session, deadline_ns, false))
             session_stop(session);
-        if (take_signals(session))
-            patience_ns = URGED_PATIENCE_NS;
+        if (handle_signals(session))
+            timeout_ns = SIGNALLED_AGAIN_TIMEOUT_NS;
     }
 }
