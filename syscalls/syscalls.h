@@ -22,8 +22,7 @@ enum syscall_trait {
     /* Likewise, when the socket in its first descriptor has SO_RCVTIMEO or SO_SNDTIMEO. */
     TRAIT_RECEIVE_TIMEOUT = 1 << 1,
     TRAIT_SEND_TIMEOUT = 1 << 2,
-    /* If interrupted part way it returns a short count: writes, sends, receives with MSG_WAITALL.
-     */
+    /* If interrupted part way it returns a short count: writes, sends, MSG_WAITALL receives. */
     TRAIT_CAN_BE_CUT_SHORT = 1 << 3,
     TRAIT_NEVER_RETURNS = 1 << 4,
     /* Its result is a restored register, never an error: sigreturn. */
@@ -31,6 +30,15 @@ enum syscall_trait {
     TRAIT_RETURNS_BYTES = 1 << 6,
     TRAIT_RETURNS_DESCRIPTOR = 1 << 7,
     TRAIT_RETURNS_ADDRESS = 1 << 8,
+    /* If interrupted, the kernel may continue it through restart_syscall. */
+    TRAIT_RESTART_BLOCK = 1 << 9,
+    /* What it returns when the timeout in its arguments expires. See syscall_timeout_result. */
+    TRAIT_TIMEOUT_0 = 1 << 10,
+    TRAIT_TIMEOUT_EAGAIN = 1 << 11,
+    TRAIT_TIMEOUT_ETIME = 1 << 12,
+    TRAIT_TIMEOUT_ETIMEDOUT = 1 << 13,
+    TRAIT_CLOSES_DESCRIPTORS = 1 << 14, /* see syscall_closed_descriptors */
+    TRAIT_CLONES = 1 << 15,             /* starts a process or thread */
 };
 
 /* What -e knows as %file, %desc and so on. */
@@ -142,6 +150,18 @@ const struct syscall_info *syscall_by_name(const char *name);
 long syscall_number(enum abi abi, enum syscall_id id);
 /* The index of the first argument of that shape, or -1. */
 int syscall_argument(const struct syscall_info *call, enum argument_shape shape);
+
+/* Sets *RESULT to what the call returns when its timeout, or its socket's, expires. False if it has
+ * no such timeout. */
+bool syscall_timeout_result(const struct syscall_info *call, int64_t *result);
+
+struct descriptor_range {
+    unsigned first, last;
+};
+
+/* Sets *CLOSED to the descriptors that the call closes or replaces. False if there are none. */
+bool syscall_closed_descriptors(const struct syscall_info *call, const uint64_t *arguments,
+                                struct descriptor_range *closed);
 
 /* For i386's socketcall and ipc, the call that the first argument stands for; else NULL. */
 const struct syscall_info *syscall_subcall(const struct syscall_info *call, uint64_t selector);

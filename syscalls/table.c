@@ -1,5 +1,6 @@
 #include "syscalls/syscalls.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -80,6 +81,13 @@ enum {
     BYTES = TRAIT_RETURNS_BYTES,
     RETURNS_FD = TRAIT_RETURNS_DESCRIPTOR,
     RETURNS_ADDRESS = TRAIT_RETURNS_ADDRESS,
+    RESTART_BLOCK = TRAIT_RESTART_BLOCK,
+    TIMEOUT_0 = TRAIT_TIMEOUT_0,
+    TIMEOUT_EAGAIN = TRAIT_TIMEOUT_EAGAIN,
+    TIMEOUT_ETIME = TRAIT_TIMEOUT_ETIME,
+    TIMEOUT_ETIMEDOUT = TRAIT_TIMEOUT_ETIMEDOUT,
+    CLOSES = TRAIT_CLOSES_DESCRIPTORS,
+    CLONES = TRAIT_CLONES,
 };
 
 #define UNWRAP(...) __VA_ARGS__
@@ -113,4 +121,23 @@ int syscall_argument(const struct syscall_info *call, enum argument_shape shape)
         if (call->arguments[index] == shape)
             return index;
     return -1;
+}
+
+bool syscall_timeout_result(const struct syscall_info *call, int64_t *result)
+{
+    *result = call->traits & (TIMEOUT_EAGAIN | RCVTIMEO | SNDTIMEO) ? -EAGAIN
+              : call->traits & TIMEOUT_ETIMEDOUT                    ? -ETIMEDOUT
+              : call->traits & TIMEOUT_ETIME                        ? -ETIME
+                                                                    : 0;
+    return *result || (call->traits & TIMEOUT_0);
+}
+
+bool syscall_closed_descriptors(const struct syscall_info *call, const uint64_t *arguments,
+                                struct descriptor_range *closed)
+{
+    if (!(call->traits & CLOSES))
+        return false;
+    closed->first = arguments[call->arguments[1] == NEW_FD];
+    closed->last = call->id == SYSCALL_close_range ? arguments[1] : closed->first;
+    return true;
 }

@@ -1,10 +1,10 @@
 liblattrace_a_SOURCES += \
-	%D%/observer.h \
 	%D%/options.h \
-	%D%/timeout.c %D%/timeout.h \
 	%D%/tracer.c %D%/tracer.h
 
 include %D%/os/local.mk
+include %D%/core/local.mk
+include %D%/policy/local.mk
 include %D%/backends/ptrace/local.mk
 include %D%/backends/inline/local.mk
 include %D%/observers/targets/local.mk

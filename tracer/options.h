@@ -5,6 +5,9 @@
 #include <stddef.h>
 #include <sys/types.h>
 
+/* Exit statuses of a run that could not start. */
+enum { EXIT_LATTRACE_FAILED = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
+
 struct trace_options {
     /* Launch COMMAND if it is not NULL; else attach to PIDS and to what matches NAMES. */
     char *const *command;

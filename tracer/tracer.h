@@ -5,8 +5,6 @@
 #include "base/event.h"
 #include "tracer/options.h"
 
-enum { EXIT_LATTRACE_FAILED = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
-
 struct tracer;
 
 /* Forks the command, which waits for tracer_start. So that it inherits what it would have had, call

@@ -82,14 +82,15 @@ enum { ROUNDS = 2000, MAX_BATCH = 12, DESCRIPTOR = 100 };
 
 /* Calls on one descriptor, which some of them give a new meaning. */
 struct batch {
+    struct later_closes closes;
     bool rebinds[MAX_BATCH];
     const char *truth[MAX_BATCH];
     int count, next;
 };
 
-static bool was_closed(void *context, int descriptor UNUSED)
+static bool was_closed(const struct later_closes *closes, int descriptor UNUSED)
 {
-    const struct batch *batch = context;
+    const struct batch *batch = CONTAINER_OF(closes, struct batch, closes);
     return memchr(batch->rebinds + batch->next, true, batch->count - batch->next);
 }
 
@@ -97,7 +98,7 @@ static void replay(struct thread *thread, struct batch *batch)
 {
     for (batch->next = 0; batch->next < batch->count; batch->next++) {
         if (batch->rebinds[batch->next]) {
-            targets_forget_descriptors(thread, DESCRIPTOR, DESCRIPTOR);
+            replay_close(NULL, thread, (struct descriptor_range){DESCRIPTOR, DESCRIPTOR});
             continue;
         }
         struct call call = {.info = syscall_by_id(SYSCALL_fsync),
@@ -105,8 +106,8 @@ static void replay(struct thread *thread, struct batch *batch)
                             .selected = true,
                             .end_ns = now_ns()};
         struct span span = {0};
-        targets_replay_call(thread, &call, &span, &(struct close_check){was_closed, batch});
-        if (span.target || !was_closed(batch, DESCRIPTOR))
+        replay_call(NULL, thread, &call, &span, &batch->closes);
+        if (span.target || !was_closed(&batch->closes, DESCRIPTOR))
             assert_string_equal(span.target ?: "no label", batch->truth[batch->next]);
     }
 }
@@ -119,7 +120,7 @@ static void replay_random_batches(struct thread *thread)
     unsigned seed = 1;
     bool is_zero = false;
     for (int round = 0; round < ROUNDS; round++) {
-        struct batch batch = {.count = 1 + rand_r(&seed) % MAX_BATCH};
+        struct batch batch = {.closes = {was_closed}, .count = 1 + rand_r(&seed) % MAX_BATCH};
         for (int index = 0; index < batch.count; index++) {
             batch.rebinds[index] = rand_r(&seed) % 8 == 0;
             is_zero ^= batch.rebinds[index];
@@ -133,19 +134,19 @@ static void replay_random_batches(struct thread *thread)
 static void a_past_label_is_never_wrong(void **state UNUSED)
 {
     struct selection *calls = selection_new();
-    struct trace_context context = {.options = &(struct trace_options){.calls = calls}};
+    struct trace trace = {.options = &(struct trace_options){.calls = calls}};
     struct process process = {.identity.pid = getpid(), .thread_count = 1};
     struct thread thread = {.identity.tid = getpid(), .process = &process};
     const struct origin origin = {.kind = ORIGIN_LAUNCHED};
-    void *self = targets_observer.open(&context, NULL);
-    targets_observer.process_started(self, &process, &origin);
-    targets_observer.thread_started(self, &thread, &origin);
+    void *self = targets_observer.tasks.open(&trace, NULL);
+    targets_observer.tasks.process_started(self, &process, &origin);
+    targets_observer.tasks.thread_started(self, &thread, &origin);
 
     replay_random_batches(&thread);
 
-    targets_observer.thread_ended(self, &thread);
-    targets_observer.process_ended(self, &process);
-    targets_observer.close(self);
+    targets_observer.tasks.thread_ended(self, &thread);
+    targets_observer.tasks.process_ended(self, &process);
+    targets_observer.tasks.close(self);
     selection_free(calls);
 }
 

@@ -227,6 +227,15 @@ int64_t proc_exec_start_ns(pid_t tid)
     return *field == '.' ? milliseconds * NS_PER_MS + strtoll(field + 1, NULL, 10) : 0;
 }
 
+int64_t proc_cpu_time(pid_t tid, bool *precise)
+{
+    struct proc_schedstat schedstat;
+    struct proc_stat stat;
+    if ((*precise = proc_schedstat(tid, &schedstat)))
+        return schedstat.cpu_ns;
+    return proc_thread_stat(tid, &stat) ? stat.user_ns + stat.kernel_ns : UNMEASURED;
+}
+
 bool proc_parse_syscall(const char *text, struct proc_syscall *call)
 {
     uint64_t numbers[1 + SYSCALL_MAX_ARGUMENTS + 2];
@@ -243,23 +252,6 @@ bool proc_syscall(pid_t tid, struct proc_syscall *call)
 {
     AUTO_FREE char *text = proc_read(tid, "syscall");
     return text && proc_parse_syscall(text, call);
-}
-
-const struct syscall_info *proc_identify_call(pid_t tid, enum abi abi,
-                                              const struct proc_syscall *call)
-{
-    const struct syscall_info *info = syscall_by_number(abi, call->number);
-    if (info->id != SYSCALL_restart_syscall)
-        return info;
-    /* Only four calls restart this way. A clock id is small where the others have a pointer. */
-    if ((int32_t)call->arguments[0] == (int64_t)call->arguments[0] && call->arguments[0] < 4096)
-        return syscall_by_id(SYSCALL_clock_nanosleep);
-    AUTO_FREE char *wchan = proc_read(tid, "wchan");
-    if (!wchan || wchan[0] == '0' || strstr(wchan, "stop") || strstr(wchan, "signal"))
-        return info;
-    return syscall_by_id(strstr(wchan, "poll")    ? SYSCALL_poll
-                         : strstr(wchan, "futex") ? SYSCALL_futex
-                                                  : SYSCALL_nanosleep);
 }
 
 enum abi proc_abi(pid_t tid)

@@ -76,6 +76,8 @@ struct proc_schedstat {
 /* From an open schedstat file. False also if the kernel keeps no such figures. */
 bool proc_read_schedstat(int descriptor, struct proc_schedstat *schedstat);
 bool proc_schedstat(pid_t tid, struct proc_schedstat *schedstat);
+/* The thread's CPU time, or UNMEASURED. Sets *PRECISE to whether it is finer than a clock tick. */
+int64_t proc_cpu_time(pid_t tid, bool *precise);
 
 /* se.exec_start: when the thread last ran, by its CPU's scheduler clock. 0 if unknown. */
 int64_t proc_exec_start_ns(pid_t tid);
@@ -90,9 +92,6 @@ struct proc_syscall {
 /* False unless the thread is asleep or stopped in a call. */
 bool proc_parse_syscall(const char *text, struct proc_syscall *call);
 bool proc_syscall(pid_t tid, struct proc_syscall *call);
-/* The call that a sleeping thread is in. For restart_syscall, the original call if it is known. */
-const struct syscall_info *proc_identify_call(pid_t tid, enum abi abi,
-                                              const struct proc_syscall *call);
 
 /* The ABI of its executable. */
 enum abi proc_abi(pid_t tid);

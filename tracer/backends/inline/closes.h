@@ -13,13 +13,6 @@ struct closes {
     uint64_t seen_to;
 };
 
-struct descriptor_range {
-    unsigned first, last;
-};
-
-/* Whether the call in ENTRY closes descriptors, and which. */
-bool closes_descriptors(const struct record *entry, struct descriptor_range *range);
-
 void closes_note(struct closes *closes, struct descriptor_range range, uint64_t position);
 
 /* Looks through RING's unread records too. */

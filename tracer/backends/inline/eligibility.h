@@ -1,7 +1,7 @@
 /* Checks for process state that rules out probes. The process's code is checked by code_scan.c. */
 #pragma once
 
-#include "tracer/observer.h"
+#include "tracer/core/hooks.h"
 
 #define HAS_FILTER "it has a seccomp filter"
 #define FORBIDS_PROBES "it restricts its own clock or system calls"

@@ -2,6 +2,7 @@
 #include "tracer/backends/inline/inline_process.h"
 
 #include "base/clock.h"
+#include "tracer/backends/ptrace/backend.h"
 #include "tracer/os/family.h"
 
 #include <errno.h>
@@ -13,7 +14,7 @@
 
 static struct inline_process *inline_process_of(const struct process *process)
 {
-    return process->observed[OBSERVER_INLINE];
+    return process->backend_data[BACKEND_INLINE];
 }
 
 static const char *check_host(void)
@@ -25,7 +26,7 @@ static const char *check_host(void)
 }
 
 /* Runs before PTRACE_SEIZE, after which a fork or a signal would wait for the analysis. */
-static void analyse_in_advance(struct inline_backend *backend, const struct trace_options *options)
+static void analyse_in_advance(struct inline_state *backend, const struct trace_options *options)
 {
     pid_list pids = {0};
     free(find_named_processes(options, &pids));
@@ -37,13 +38,13 @@ static void analyse_in_advance(struct inline_backend *backend, const struct trac
 }
 
 /* Also opens for an attach without --inline, to remove the patches of a killed lattrace. */
-static void *open_backend(const struct trace_context *context, char **error UNUSED)
+static void *open_backend(struct trace *trace, char **error UNUSED)
 {
-    const struct trace_options *options = context->options;
+    const struct trace_options *options = trace->options;
     if (!options->in_process && options->command)
         return NULL;
-    struct inline_backend *backend = NEW(struct inline_backend);
-    backend->shared = (struct reader_shared){.context = context, .scale = tick_scale_start()};
+    struct inline_state *backend = NEW(struct inline_state);
+    backend->shared = (struct reader_shared){.scale = tick_scale_start()};
     backend->elf_cache = elf_cache_new(&backend->shared.wanted);
     if (options->in_process) {
         backend->shared.wanted = wanted_calls_of(options->calls);
@@ -56,19 +57,19 @@ static void *open_backend(const struct trace_context *context, char **error UNUS
 
 static void close_backend(void *self)
 {
-    struct inline_backend *backend = self;
+    struct inline_state *backend = self;
     elf_cache_free(backend->elf_cache);
     free(backend);
 }
 
-/* A CLONE_VM child's probes write to the parent's ring with the parent's key, so the engine times
+/* A CLONE_VM child's probes write to the parent's ring with the parent's key, so ptrace times
  * the child's calls. */
 static void share_memory(struct inline_process *child, struct inline_process *parent,
                          const struct origin *origin)
 {
     child->shares_memory = child->uses_parent_memory = true;
     if (origin->suspends_creator &&
-        (!parent->probing || reader_begin_vfork(parent->reader, origin->creator)))
+        (!is_probing(parent) || reader_begin_vfork(parent->reader, origin->creator)))
         return;
     parent->shares_memory = true;
     inline_use_stops(parent, SHARES_MEMORY);
@@ -84,7 +85,7 @@ static void process_started(void *self, struct process *process, const struct or
         inline_start_image(inlined);
     } else if (parent) {
         /* The child inherits the descriptor cache, so apply every recorded close to that first. */
-        if (parent->probing)
+        if (is_probing(parent))
             reader_drain(parent->reader);
         if (origin->shares_memory)
             share_memory(inlined, parent, origin);
@@ -98,27 +99,8 @@ static void process_ended(void *self UNUSED, struct process *process)
 {
     struct inline_process *inlined = inline_process_of(process);
     if (inlined->goal == GOAL_AWAIT_TLS)
-        engine_explain_stops(process, NO_THREAD_POINTER);
+        ptrace_explain_fallback(process, NO_THREAD_POINTER);
     inline_free(inlined);
-}
-
-static void thread_started(void *self UNUSED, struct thread *thread,
-                           const struct origin *origin UNUSED)
-{
-    const struct inline_process *inlined = inline_process_of(thread->process);
-    if (inlined->probing)
-        engine_interrupt(thread);
-}
-
-/* A new thread's first stop. */
-static void thread_interrupted(void *self UNUSED, struct thread *thread)
-{
-    struct inline_process *inlined = inline_process_of(thread->process);
-    if (!inlined->probing || thread->observed[OBSERVER_INLINE] ||
-        inline_bind_thread(inlined, thread))
-        return;
-    inline_use_stops(inlined, NO_THREAD_POINTER);
-    inline_disable_probes(inlined);
 }
 
 static void thread_ended(void *self UNUSED, struct thread *thread)
@@ -131,28 +113,25 @@ static void thread_ended(void *self UNUSED, struct thread *thread)
 static void image_replaced(void *self UNUSED, struct thread *thread)
 {
     struct inline_process *inlined = inline_process_of(thread->process);
-    if (inlined->probing)
+    if (is_probing(inlined))
         reader_note_exec(inlined->reader, thread);
     inline_start_image(inlined);
 }
 
-/* The engine first saw this call in progress. If it restarts the call, it needs the true start time
- * to keep the timeout's length. */
-static void call_entered(void *self UNUSED, struct thread *thread, const struct call *call)
+static void stop_showed_call(void *self UNUSED, struct thread *thread, struct call *call,
+                             bool returned)
 {
     struct inline_process *inlined = inline_process_of(thread->process);
-    if (inlined->probing && call->began_untraced && !call->selected)
-        reader_recall_start(inlined->reader, thread, call->number, (int64_t *)&call->start_ns);
-}
-
-static void call_returned(void *self UNUSED, struct thread *thread, const struct call *call,
-                          struct span *span UNUSED)
-{
-    struct inline_process *inlined = inline_process_of(thread->process);
-    if (inlined->goal == GOAL_AWAIT_TLS && sets_thread_pointer(call->info, call->arguments))
-        inline_use_probes(inlined);
-    else if (inlined->probing && call->result == -EINTR)
+    if (!is_probing(inlined)) {
+        if (returned && inlined->goal == GOAL_AWAIT_TLS &&
+            sets_thread_pointer(call->info, call->arguments))
+            inline_use_probes(inlined);
+    } else if (returned && call->result == -EINTR) {
         reader_accept_eintr(inlined->reader, thread);
+    } else if (!returned && call->began_untraced && !call->selected) {
+        /* If ptrace restarts the call, it needs the true start to keep the timeout's length. */
+        reader_recall_start(inlined->reader, thread, call);
+    }
 }
 
 static void process_held(void *self UNUSED, struct process *process, bool complete)
@@ -160,21 +139,28 @@ static void process_held(void *self UNUSED, struct process *process, bool comple
     inline_held(inline_process_of(process), complete);
 }
 
-static bool signal_arrived(void *self UNUSED, struct thread *thread, const siginfo_t *signal)
+static bool thread_stopped(void *self UNUSED, struct thread *thread, const siginfo_t *signal)
 {
-    return inline_handle_signal(inline_process_of(thread->process), thread, signal->si_signo);
+    struct inline_process *inlined = inline_process_of(thread->process);
+    /* A new thread is bound at its first stop. */
+    if (is_probing(inlined) && !thread->backend_data[BACKEND_INLINE] &&
+        !inline_bind_thread(inlined, thread)) {
+        inline_use_stops(inlined, NO_THREAD_POINTER);
+        inline_disable_probes(inlined);
+    }
+    return signal && inline_handle_signal(inlined, thread, signal->si_signo);
 }
 
 static int64_t tick(void *self, int64_t now)
 {
-    struct inline_backend *backend = self;
+    struct inline_state *backend = self;
     struct inline_process *inlined;
     size_t most = 0;
     backend->ticking = false;
     LIST_FOREACH (inlined, &backend->processes, all) {
-        size_t count = inlined->probing ? reader_advance(inlined->reader) : 0;
+        size_t count = is_probing(inlined) ? reader_advance(inlined->reader) : 0;
         most = MAX(most, count);
-        backend->ticking |= inlined->probing;
+        backend->ticking |= is_probing(inlined);
     }
     if (!backend->ticking)
         return NEVER;
@@ -183,12 +169,12 @@ static int64_t tick(void *self, int64_t now)
 
 static void flush(void *self)
 {
-    struct inline_backend *backend = self;
+    struct inline_state *backend = self;
     struct inline_process *inlined;
     LIST_FOREACH (inlined, &backend->processes, all) {
-        if (inlined->probing)
+        if (is_probing(inlined))
             reader_report_in_flight(inlined->reader);
-        if (engine_is_counted(inlined->process))
+        if (inlined->process->counted)
             inline_report_leftovers(inlined);
     }
 }
@@ -198,20 +184,17 @@ static void process_leaving(void *self UNUSED, struct process *process)
     inline_detach(inline_process_of(process));
 }
 
-const struct observer inline_observer = {
-    .open = open_backend,
-    .close = close_backend,
-    .process_started = process_started,
-    .thread_started = thread_started,
-    .image_replaced = image_replaced,
-    .thread_ended = thread_ended,
-    .process_ended = process_ended,
-    .call_entered = call_entered,
-    .call_returned = call_returned,
-    .thread_interrupted = thread_interrupted,
+const struct backend inline_backend = {
+    .tasks = {.open = open_backend,
+              .close = close_backend,
+              .process_started = process_started,
+              .image_replaced = image_replaced,
+              .thread_ended = thread_ended,
+              .process_ended = process_ended,
+              .tick = tick,
+              .flush = flush},
+    .thread_stopped = thread_stopped,
+    .stop_showed_call = stop_showed_call,
     .process_held = process_held,
-    .signal_arrived = signal_arrived,
-    .tick = tick,
-    .flush = flush,
     .process_leaving = process_leaving,
 };

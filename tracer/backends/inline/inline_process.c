@@ -2,17 +2,15 @@
 
 #include "base/clock.h"
 #include "tracer/backends/inline/patch_session.h"
+#include "tracer/backends/ptrace/backend.h"
+#include "tracer/backends/ptrace/hold.h"
+#include "tracer/core/emit.h"
 #include "tracer/os/proc.h"
 
 enum { MAX_ATTEMPTS = 9, RESOLUTION_NS = 50 };
 #define FIRST_RETRY_NS NS_PER_MS
 
 #define NOT_HELD "not all of its threads could be stopped"
-
-static const struct trace_context *context_of(const struct inline_process *inlined)
-{
-    return inlined->backend->shared.context;
-}
 
 static pid_t any_thread(const struct inline_process *inlined)
 {
@@ -24,12 +22,12 @@ static struct code_scan scan_code(const struct inline_process *inlined, bool pla
     return code_scan_process(inlined->backend->elf_cache, any_thread(inlined), planning);
 }
 
-struct inline_process *inline_new(struct inline_backend *backend, struct process *process)
+struct inline_process *inline_new(struct inline_state *backend, struct process *process)
 {
     struct inline_process *inlined = NEW(struct inline_process);
     *inlined = (struct inline_process){.backend = backend, .process = process, .goal = GOAL_DETACH};
     LIST_INSERT_HEAD(&backend->processes, inlined, all);
-    process->observed[OBSERVER_INLINE] = inlined;
+    process->backend_data[BACKEND_INLINE] = inlined;
     return inlined;
 }
 
@@ -45,7 +43,7 @@ void inline_free(struct inline_process *inlined)
     forget_reader(inlined);
     patch_set_clear(&inlined->patch_set);
     LIST_REMOVE(inlined, all);
-    inlined->process->observed[OBSERVER_INLINE] = NULL;
+    inlined->process->backend_data[BACKEND_INLINE] = NULL;
     free(inlined->reason);
     free(inlined);
 }
@@ -56,7 +54,7 @@ static void set_goal(struct inline_process *inlined, int goal)
     inlined->attempts = 0;
     if (goal == GOAL_PROBES ||
         (!patch_set_is_empty(&inlined->patch_set) && !inlined->shares_memory))
-        engine_hold(inlined->process);
+        hold_process(inlined->process);
 }
 
 void inline_use_probes(struct inline_process *inlined)
@@ -69,7 +67,7 @@ static void note_reason(struct inline_process *inlined, const char *reason)
     char *copy = copy_text(reason);
     free(inlined->reason);
     inlined->reason = copy;
-    engine_explain_stops(inlined->process, reason);
+    ptrace_explain_fallback(inlined->process, reason);
 }
 
 void inline_use_stops(struct inline_process *inlined, const char *reason)
@@ -108,7 +106,7 @@ void inline_start_attached(struct inline_process *inlined)
     inlined->patch_set = patch_set_find(any_thread(inlined), &maps);
     maps_free(&maps);
     inlined->has_stale_patches = !patch_set_is_empty(&inlined->patch_set);
-    bool wanted = context_of(inlined)->options->in_process;
+    bool wanted = inlined->process->trace->options->in_process && inlined->process->counted;
     inlined->shares_memory =
         (wanted || inlined->has_stale_patches) && shares_memory(inlined->process->identity.pid);
     if (!wanted)
@@ -117,19 +115,13 @@ void inline_start_attached(struct inline_process *inlined)
         inline_use_probes(inlined);
 }
 
-static void set_probing(struct inline_process *inlined, bool probing)
+static void start_probing(struct inline_process *inlined)
 {
-    inlined->probing = probing;
-    engine_stop_on_calls(inlined->process, !probing);
-    if (!probing)
-        return;
-    inlined->process->unbroken_since_ns = now_ns();
     struct method method = {"inline", machine_clock_name, RESOLUTION_NS, NULL};
-    emit(&context_of(inlined)->sink, &(struct event){.kind = EVENT_METHOD,
-                                                     .process = &inlined->process->identity,
-                                                     .method = &method});
+    policy_use_backend(inlined->process, BACKEND_INLINE);
+    emit_process_event(inlined->process, (struct event){.kind = EVENT_METHOD, .method = &method});
     if (!inlined->backend->ticking)
-        engine_tick(context_of(inlined)->engine);
+        trace_request_tick(inlined->process->trace);
 }
 
 void inline_start_image(struct inline_process *inlined)
@@ -137,9 +129,8 @@ void inline_start_image(struct inline_process *inlined)
     forget_reader(inlined);
     patch_set_clear(&inlined->patch_set);
     inlined->shares_memory = inlined->uses_parent_memory = inlined->has_stale_patches = false;
-    if (inlined->probing)
-        set_probing(inlined, false);
-    if (!context_of(inlined)->options->in_process || inlined->is_detaching)
+    policy_use_backend(inlined->process, BACKEND_PTRACE);
+    if (!inlined->process->trace->options->in_process || inlined->is_detaching)
         return;
     inlined->goal = GOAL_AWAIT_TLS;
     if (can_be_patched(inlined))
@@ -149,13 +140,12 @@ void inline_start_image(struct inline_process *inlined)
 void inline_start_forked(struct inline_process *inlined, const struct inline_process *parent)
 {
     inlined->patch_set = patch_set_copy(&parent->patch_set);
-    inlined->has_stale_patches = parent->has_stale_patches || !parent->probing;
-    if (!engine_is_counted(inlined->process) || parent->goal == GOAL_DETACH) {
+    inlined->has_stale_patches = parent->has_stale_patches || !is_probing(parent);
+    if (!inlined->process->counted || parent->goal == GOAL_DETACH) {
         inline_detach(inlined);
         return;
     }
     /* It needs a ring of its own, and runs no instruction until a patch session has mapped one. */
-    engine_stop_on_calls(inlined->process, true);
     if (inlined->shares_memory)
         inline_use_stops(inlined, SHARES_MEMORY);
     else if (parent->goal == GOAL_STOPS)
@@ -202,7 +192,7 @@ static void add_missed_entries(struct inline_process *inlined)
     struct thread *thread;
     struct thread_regs regs;
     LIST_FOREACH (thread, &inlined->process->threads, siblings) {
-        if (engine_is_timing_call(thread) || !read_thread_regs(thread->identity.tid, &regs) ||
+        if (ptrace_is_timing_call(thread) || !read_thread_regs(thread->identity.tid, &regs) ||
             regs.restarts)
             continue;
         struct call_position position = patch_set_position(&inlined->patch_set, regs.address);
@@ -234,17 +224,17 @@ static struct patch_result install_probes(struct inline_process *inlined,
         result = start_reading(inlined, session);
     struct thread *thread;
     LIST_FOREACH (thread, &inlined->process->threads, siblings)
-        if (!result.outcome && !inlined->probing && !inline_bind_thread(inlined, thread))
+        if (!result.outcome && !is_probing(inlined) && !inline_bind_thread(inlined, thread))
             result = FAIL_BECAUSE(NO_THREAD_POINTER);
     if (!result.outcome)
         result = install_stubs(session);
     if (!result.outcome)
         result = install_patches(session);
-    if (result.outcome || inlined->probing)
+    if (result.outcome || is_probing(inlined))
         return result;
     add_missed_entries(inlined);
     note_reason(inlined, NULL);
-    set_probing(inlined, true);
+    start_probing(inlined);
     return result;
 }
 
@@ -252,20 +242,18 @@ void inline_disable_probes(struct inline_process *inlined)
 {
     if (inlined->reader)
         reader_disable_probes(inlined->reader);
-    if (!inlined->probing)
+    if (!is_probing(inlined))
         return;
     if (inlined->is_detaching) {
         /* No more calls count, but with no probes only stops can show a false EINTR. */
-        struct thread *thread;
-        LIST_FOREACH (thread, &inlined->process->threads, siblings)
-            engine_watch_calls(thread, true);
+        inlined->process->stop_reasons |= STOP_TO_CATCH_EINTR;
         return;
     }
-    set_probing(inlined, false);
+    policy_use_backend(inlined->process, BACKEND_PTRACE);
     forget_reader(inlined);
 }
 
-/* Runs with every thread stopped, so that each call is counted by the probes or by the engine, and
+/* Runs with every thread stopped, so that each call is counted by the probes or by ptrace, and
  * never by both. */
 static struct patch_result remove_probes(struct inline_process *inlined,
                                          struct patch_session *session)
@@ -273,7 +261,7 @@ static struct patch_result remove_probes(struct inline_process *inlined,
     struct patch_result result = remove_patches(session);
     /* At the end, a backlog can be read once the process runs again. */
     bool finishes =
-        inlined->probing && !(inlined->is_detaching && reader_is_behind(inlined->reader));
+        is_probing(inlined) && !(inlined->is_detaching && reader_is_behind(inlined->reader));
     struct thread *thread;
     struct thread_regs regs;
     LIST_FOREACH (thread, &inlined->process->threads, siblings)
@@ -291,7 +279,7 @@ static bool try_again(struct inline_process *inlined, struct patch_result result
 {
     if (result.outcome != PATCH_RETRY || inlined->attempts >= MAX_ATTEMPTS)
         return false;
-    engine_hold_later(inlined->process, FIRST_RETRY_NS << inlined->attempts++);
+    hold_process_later(inlined->process, FIRST_RETRY_NS << inlined->attempts++);
     return true;
 }
 
@@ -300,7 +288,7 @@ static void mention_generated_code(struct inline_process *inlined, const struct 
     if (!scan->generates_code || inlined->backend->mentioned_generated_code)
         return;
     inlined->backend->mentioned_generated_code = true;
-    emit_caveat(context_of(inlined), NULL,
+    emit_caveat(inlined->process->trace, NULL,
                 "%s generates code; --inline does not see system calls made directly from that",
                 inlined->process->identity.name);
 }
@@ -317,7 +305,7 @@ static bool try_to_patch(struct inline_process *inlined, struct patch_session *s
     /* Its code must not run meanwhile with probes missing, or with its parent's ring. */
     inlined->has_stale_patches = true;
     note_reason(inlined, result.reason);
-    if (inlined->probing ||
+    if (is_probing(inlined) ||
         (result.outcome != PATCH_AFTER_SIGCONT && !try_again(inlined, result))) {
         inlined->goal = GOAL_STOPS;
         inlined->attempts = 0;
@@ -354,7 +342,7 @@ void inline_report_leftovers(struct inline_process *inlined)
         format_text("harmless %s stay in process %d, as %s; a later attach removes them if it can",
                     inlined->leftovers ? inlined->leftovers : "idle patches",
                     inlined->process->identity.pid, reason ? reason : NOT_HELD);
-    emit(&context_of(inlined)->sink, &(struct event){.kind = EVENT_WARNING, .text = text});
+    emit_warning(inlined->process->trace, text);
     inlined->leftovers_reported = true;
 }
 

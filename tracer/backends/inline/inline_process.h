@@ -5,7 +5,7 @@
 #include "tracer/backends/inline/patch_set.h"
 #include "tracer/backends/inline/reader.h"
 
-struct inline_backend {
+struct inline_state {
     struct reader_shared shared;
     struct elf_cache *elf_cache;
     const char *fallback_reason; /* for every process, or NULL */
@@ -16,19 +16,18 @@ struct inline_backend {
 };
 
 struct inline_process {
-    struct inline_backend *backend;
+    struct inline_state *backend;
     struct process *process;
     LIST_ENTRY(inline_process) all;
     enum {
         GOAL_AWAIT_TLS, /* probes need the new image to set its thread pointer */
         GOAL_PROBES,    /* patch all of its code */
-        GOAL_STOPS,     /* unpatch it, and let the engine time its calls */
+        GOAL_STOPS,     /* unpatch it, and let ptrace time its calls */
         GOAL_DETACH,    /* unpatch it */
     } goal;
     char *reason; /* for GOAL_STOPS */
     struct patch_set patch_set;
     struct reader *reader;   /* from its first probe to its end or exec */
-    bool probing;            /* the probes time its calls, and the engine does not */
     bool shares_memory;      /* with another process, so neither's code may be changed */
     bool uses_parent_memory; /* it runs in its parent's memory, so the patches are the parent's */
     bool has_stale_patches;  /* PATCH_SET must be removed before probes are installed */
@@ -40,10 +39,16 @@ struct inline_process {
     uint64_t signals_seen;
 };
 
-struct inline_process *inline_new(struct inline_backend *backend, struct process *process);
+/* Whether the probes time its calls, and not ptrace. */
+static inline bool is_probing(const struct inline_process *inlined)
+{
+    return inlined->process->backend == BACKEND_INLINE;
+}
+
+struct inline_process *inline_new(struct inline_state *backend, struct process *process);
 void inline_free(struct inline_process *inlined);
 
-/* Each sets the goal, and asks the engine to stop all threads if the code must change. */
+/* Each sets the goal, and asks for a hold if the code must change. */
 void inline_start_attached(struct inline_process *inlined);
 void inline_start_image(struct inline_process *inlined);
 void inline_start_forked(struct inline_process *inlined, const struct inline_process *parent);
@@ -55,7 +60,7 @@ void inline_detach(struct inline_process *inlined);
 bool inline_has_new_code(struct inline_process *inlined);
 /* For a stopped thread. */
 bool inline_bind_thread(struct inline_process *inlined, struct thread *thread);
-/* Hands its calls back to the engine at once, leaving the patches in place but idle. */
+/* Hands its calls back to ptrace at once, leaving the patches in place but idle. */
 void inline_disable_probes(struct inline_process *inlined);
 
 /* For a signal-delivery-stop. Returns true if a probe sent SIGNAL, which is then suppressed. */

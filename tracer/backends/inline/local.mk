@@ -13,7 +13,7 @@ liblattrace_a_SOURCES += \
 	%D%/layout.h \
 	%D%/machine.h \
 	%D%/object.c %D%/object.h \
-	%D%/pairing.c %D%/pairing.h \
+	%D%/recorded_calls.c %D%/recorded_calls.h \
 	%D%/patch_session.c %D%/patch_session.h \
 	%D%/patch_set.c %D%/patch_set.h \
 	%D%/reader.c %D%/reader.h \

@@ -1,5 +1,6 @@
 #include "tracer/backends/inline/patch_session.h"
 
+#include "tracer/backends/ptrace/state.h"
 #include "tracer/os/proc.h"
 
 #include <errno.h>
@@ -97,7 +98,7 @@ struct patch_result begin_injection(struct patch_session *session)
 
     struct thread *thread;
     LIST_FOREACH (thread, &session->process->threads, siblings)
-        if (engine_is_group_stopped(thread))
+        if (run_state(tracee_of(thread)) == HELD_WITH_GROUP)
             return (struct patch_result){PATCH_AFTER_SIGCONT, "it is stopped"};
     LIST_FOREACH (session->injected, &session->process->threads, siblings) {
         session->injection = injection_begin(session->injected->identity.tid, session->memory,
@@ -112,7 +113,7 @@ struct patch_result end_injection(struct patch_session *session)
 {
     if (session->injection && !injection_end(session->injection)) {
         session->left_its_stop = true;
-        engine_revisit(session->injected);
+        tracee_left_hold(tracee_of(session->injected));
     }
     session->injection = NULL;
     return session->left_its_stop ? RETRY_BECAUSE(KEPT_INTERRUPTED) : PATCH_OK;

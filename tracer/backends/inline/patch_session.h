@@ -4,7 +4,7 @@
 
 #include "tracer/backends/inline/eligibility.h"
 #include "tracer/backends/inline/patch_set.h"
-#include "tracer/observer.h"
+#include "tracer/core/hooks.h"
 
 struct patch_result {
     enum { PATCH_DONE, PATCH_RETRY, PATCH_AFTER_SIGCONT, PATCH_FAILED } outcome;

@@ -1,6 +1,8 @@
 #include "tracer/backends/inline/reader.h"
 
-#include "tracer/backends/inline/pairing.h"
+#include "tracer/backends/inline/recorded_calls.h"
+#include "tracer/backends/ptrace/backend.h"
+#include "tracer/core/emit.h"
 #include "tracer/os/proc.h"
 
 #include <errno.h>
@@ -8,9 +10,8 @@
 static void report_lost(struct reader *reader)
 {
     if (reader->lost)
-        emit(&reader->shared->context->sink, &(struct event){.kind = EVENT_LOST,
-                                                             .process = &reader->process->identity,
-                                                             .lost = reader->lost});
+        emit_process_event(reader->process,
+                           (struct event){.kind = EVENT_LOST, .lost = reader->lost});
     reader->lost = 0;
 }
 
@@ -18,7 +19,7 @@ static size_t read_records(struct reader *reader, size_t most)
 {
     if (ring_backlog(reader->ring) > 0)
         tick_scale_refresh(&reader->shared->scale);
-    size_t count = ring_drain(reader->ring, most, pair_record, reader);
+    size_t count = ring_drain(reader->ring, most, apply_record, reader);
     note_drops(reader, ring_drops(reader->ring));
     reader->lost += ring_take_lost(reader->ring);
     report_lost(reader);
@@ -40,12 +41,12 @@ void reader_drain(struct reader *reader)
     read_records(reader, CELL_COUNT);
 }
 
-/* Drains the ring and returns the current ticks, for a call that ends without an exit record. */
-static uint64_t drain_until_now(struct reader *reader)
+/* For a call that ends now, without an exit record. */
+static void drain_until_now(struct reader *reader)
 {
     reader_drain(reader);
     tick_scale_refresh(&reader->shared->scale);
-    return reader->shared->scale.latest.ticks;
+    reader->ticks = reader->shared->scale.latest.ticks;
 }
 
 struct reader *reader_new(struct reader_shared *shared, struct process *process, struct ring *ring)
@@ -88,9 +89,10 @@ bool reader_bind(struct reader *reader, struct thread *thread, uint64_t key)
     if (holder)
         return holder == calls;
     if (!calls)
-        thread->observed[OBSERVER_INLINE] = calls = NEW(struct thread_calls);
+        thread->backend_data[BACKEND_INLINE] = calls = NEW(struct thread_calls);
     drop_key(reader, calls);
     calls->thread = thread;
+    calls->stack.end_call = end_recorded_call;
     calls->key = key;
     lookup_add(reader->calls_by_key, calls);
     if (reader->process->thread_count > 1)
@@ -98,12 +100,13 @@ bool reader_bind(struct reader *reader, struct thread *thread, uint64_t key)
     return true;
 }
 
-static bool is_still_in(const struct thread *thread, const struct pending *pending)
+/* A call that a signal came to may since have been restarted, or jumped out of. */
+static bool is_still_in(const struct thread *thread, const struct open_call *open)
 {
     struct proc_syscall seen;
-    return !pending->signal_ticks ||
+    return open->state != CALL_SUSPENDED ||
            (proc_syscall(thread->identity.tid, &seen) &&
-            pending->entry.stack - (uint32_t)seen.stack_pointer <= sizeof(uint64_t));
+            (uint32_t)(open->call.stack_pointer - seen.stack_pointer) <= sizeof(uint64_t));
 }
 
 void reader_unbind(struct reader *reader, struct thread *thread)
@@ -111,14 +114,16 @@ void reader_unbind(struct reader *reader, struct thread *thread)
     struct thread_calls *calls = calls_of(thread);
     if (!calls)
         return;
-    uint64_t now = drain_until_now(reader);
-    for (const struct pending *pending; (pending = innermost(calls));)
-        end_pending(reader, calls, now, is_still_in(thread, pending) ? NULL : &(int64_t){-EINTR});
+    drain_until_now(reader);
+    for (struct open_call *open = calls->stack.top; open; open = open->outer) {
+        if (is_still_in(thread, open))
+            open->state = CALL_RUNNING;
+    }
+    call_stack_abandon(&calls->stack, NULL);
     report_lost(reader);
     drop_key(reader, calls);
-    free(calls->pending.items);
     free(calls);
-    thread->observed[OBSERVER_INLINE] = NULL;
+    thread->backend_data[BACKEND_INLINE] = NULL;
 }
 
 bool reader_begin_vfork(struct reader *reader, struct thread *thread)
@@ -134,94 +139,101 @@ void reader_add_missed_record(struct reader *reader, struct thread *thread,
     if (stub_exit->has_unfilled_cell)
         ring_void_cell(reader->ring, stub_exit->cell);
     struct record missed = stub_exit->missed;
-    missed.ticks = drain_until_now(reader);
+    drain_until_now(reader);
+    missed.ticks = reader->ticks;
     missed.drops = reader->drops;
     missed.thread = calls_of(thread) ? calls_of(thread)->key : 0;
     if (missed.kind == RECORD_EXIT || ring_records(reader->ring, missed.number))
-        pair_record(reader, &missed, reader->position);
+        apply_record(reader, &missed, reader->position);
 }
 
-/* The call that a stopped thread is in or has just returned from, or NULL. */
-static struct pending *call_at(struct thread *thread, const struct thread_regs *regs,
-                               struct call_position position)
+/* Whether a stopped thread is in its innermost call, or has just returned from it. */
+static bool is_at_call(const struct thread *thread, const struct thread_regs *regs,
+                       struct call_position position)
 {
-    struct pending *pending = innermost(calls_of(thread));
-    uint32_t stack = regs->stack_pointer + position.depth;
-    return pending && pending->entry.stack == stack ? pending : NULL;
+    const struct recorded_call *recorded = innermost(calls_of(thread));
+    return recorded &&
+           recorded->open.call.stack_pointer == (uint32_t)(regs->stack_pointer + position.depth);
+}
+
+static void set_signalled(struct recorded_call *recorded, bool signalled)
+{
+    recorded->open.state = signalled ? CALL_SUSPENDED : CALL_RUNNING;
+    recorded->open.signalled = signalled;
+    recorded->signal_ticks = recorded->reader->ticks;
 }
 
 void reader_note_signal(struct reader *reader, struct thread *thread,
                         const struct thread_regs *regs, struct call_position position)
 {
-    uint64_t now = drain_until_now(reader);
-    /* The engine may yet turn an EINTR into a restart. */
-    if (position.phase == PHASE_AFTER_CALL && regs->result != -EINTR &&
-        call_at(thread, regs, position)) {
-        end_pending(reader, calls_of(thread), now, &regs->result);
-        return;
-    }
-    struct pending *pending = innermost(calls_of(thread));
-    if (pending && (!pending->signal_ticks || call_at(thread, regs, position)))
-        pending->signal_ticks = now;
+    drain_until_now(reader);
+    struct recorded_call *recorded = innermost(calls_of(thread));
+    bool at_call = is_at_call(thread, regs, position);
+    /* ptrace may yet turn an EINTR into a restart. */
+    if (at_call && position.phase == PHASE_AFTER_CALL && regs->result != -EINTR)
+        end_innermost(calls_of(thread), regs->result);
+    else if (recorded && (at_call || !recorded->open.signalled))
+        set_signalled(recorded, true);
 }
 
 void reader_finish_thread(struct reader *reader, struct thread *thread,
                           const struct thread_regs *regs, struct call_position position,
-                          bool to_engine)
+                          bool to_ptrace)
 {
-    uint64_t now = drain_until_now(reader);
+    drain_until_now(reader);
     struct thread_calls *calls = calls_of(thread);
-    struct pending *pending = call_at(thread, regs, position);
-    if (!pending)
+    struct recorded_call *recorded = innermost(calls);
+    if (!is_at_call(thread, regs, position))
         return;
     if (regs->restarts)
-        pending->signal_ticks = 0;
-    if (position.phase == PHASE_AFTER_CALL)
-        end_pending(reader, calls, now, &regs->result);
-    else if (!regs->restarts || /* it has yet to begin */
-             (to_engine && engine_adopt_call(thread, pending_call(reader, pending).start_ns)))
-        calls->pending.count--;
+        set_signalled(recorded, false);
+    if (position.phase == PHASE_AFTER_CALL) {
+        end_innermost(calls, regs->result);
+    } else if (!regs->restarts || /* it has yet to begin */
+               (to_ptrace && ptrace_take_over_call(thread, entry_time(recorded)))) {
+        call_stack_pop(&calls->stack);
+        free(recorded);
+    }
 }
 
-static struct pending *current_call(struct reader *reader, struct thread *thread)
+static struct recorded_call *current_call(struct reader *reader, struct thread *thread)
 {
     reader_drain(reader);
-    struct pending *pending = innermost(calls_of(thread));
-    return pending && !may_have_lost_exit(reader, pending) ? pending : NULL;
+    struct recorded_call *recorded = innermost(calls_of(thread));
+    return recorded && !may_have_lost_exit(recorded) ? recorded : NULL;
 }
 
 long reader_claim_eintr(struct reader *reader, struct thread *thread, uint64_t stack_pointer)
 {
-    struct pending *pending = current_call(reader, thread);
-    if (!pending || pending->entry.stack != (uint32_t)stack_pointer || pending->signal_ticks ||
-        pending->eintr_is_checked)
+    struct recorded_call *recorded = current_call(reader, thread);
+    if (!recorded || recorded->open.call.stack_pointer != (uint32_t)stack_pointer ||
+        recorded->open.signalled || recorded->eintr_is_checked)
         return -1;
-    pending->eintr_is_checked = true;
-    return pending->entry.number;
+    recorded->eintr_is_checked = true;
+    return recorded->open.call.number;
 }
 
 void reader_accept_eintr(struct reader *reader, struct thread *thread)
 {
-    struct pending *pending = current_call(reader, thread);
-    if (pending)
-        pending->eintr_is_checked = true;
+    struct recorded_call *recorded = current_call(reader, thread);
+    if (recorded)
+        recorded->eintr_is_checked = true;
 }
 
-void reader_recall_start(struct reader *reader, struct thread *thread, long number,
-                         int64_t *start_ns)
+void reader_recall_start(struct reader *reader, struct thread *thread, struct call *call)
 {
-    const struct pending *pending = current_call(reader, thread);
-    if (pending && pending->entry.number == number)
-        *start_ns = MIN(*start_ns, pending_call(reader, pending).start_ns);
+    const struct recorded_call *recorded = current_call(reader, thread);
+    if (recorded && recorded->open.call.number == call->number)
+        call->start_ns = MIN(call->start_ns, entry_time(recorded));
 }
 
 void reader_note_exec(struct reader *reader, struct thread *thread)
 {
-    uint64_t now = drain_until_now(reader);
-    const struct pending *pending = innermost(calls_of(thread));
-    enum syscall_id id = pending ? pending_call(reader, pending).info->id : SYSCALL_UNKNOWN;
+    drain_until_now(reader);
+    const struct recorded_call *recorded = innermost(calls_of(thread));
+    enum syscall_id id = recorded ? recorded->open.call.info->id : SYSCALL_UNKNOWN;
     if (id == SYSCALL_execve || id == SYSCALL_execveat)
-        end_pending(reader, calls_of(thread), now, &(int64_t){0});
+        end_innermost(calls_of(thread), 0);
 }
 
 void reader_report_in_flight(struct reader *reader)
@@ -229,8 +241,8 @@ void reader_report_in_flight(struct reader *reader)
     reader_drain(reader);
     struct thread *thread;
     LIST_FOREACH (thread, &reader->process->threads, siblings) {
-        const struct pending *pending = innermost(calls_of(thread));
-        if (pending && !may_have_lost_exit(reader, pending) && is_still_in(thread, pending))
-            report_pending(reader, thread, pending);
+        struct recorded_call *recorded = innermost(calls_of(thread));
+        if (recorded && !may_have_lost_exit(recorded) && is_still_in(thread, &recorded->open))
+            report_recorded_in_flight(thread, recorded);
     }
 }

@@ -1,13 +1,12 @@
-/* Pairs the records of one process into calls, and reports those. */
+/* Reads the records of one process, and reports its calls. */
 #pragma once
 
 #include "tracer/backends/inline/machine.h"
 #include "tracer/backends/inline/ticks.h"
-#include "tracer/observer.h"
+#include "tracer/core/hooks.h"
 
 /* What all readers share. */
 struct reader_shared {
-    const struct trace_context *context;
     struct tick_scale scale;
     struct rings rings;
     struct wanted_calls wanted;
@@ -48,19 +47,18 @@ void reader_note_signal(struct reader *reader, struct thread *thread,
                         const struct thread_regs *regs, struct call_position position);
 
 /* THREAD is stopped and will run no more probes. If its call has returned, this counts it.
- * Otherwise the call stays in flight, or with TO_ENGINE is handed to the engine. */
+ * Otherwise the call stays in flight, or with TO_PTRACE is handed to ptrace. */
 void reader_finish_thread(struct reader *reader, struct thread *thread,
                           const struct thread_regs *regs, struct call_position position,
-                          bool to_engine);
+                          bool to_ptrace);
 
 /* Returns the number of the call at STACK_POINTER if it failed with EINTR although no signal was
  * delivered to the thread. Returns -1 otherwise, and when asked again about the same call. */
 long reader_claim_eintr(struct reader *reader, struct thread *thread, uint64_t stack_pointer);
-/* The engine has seen THREAD's call fail with EINTR, and decided not to restart it. */
+/* ptrace has seen THREAD's call fail with EINTR, and decided not to restart it. */
 void reader_accept_eintr(struct reader *reader, struct thread *thread);
-/* Moves *START_NS back to when THREAD's call NUMBER began, if that was recorded. */
-void reader_recall_start(struct reader *reader, struct thread *thread, long number,
-                         int64_t *start_ns);
+/* Moves the start of CALL, which a stop found under way, back to when that was recorded. */
+void reader_recall_start(struct reader *reader, struct thread *thread, struct call *call);
 
 void reader_note_exec(struct reader *reader, struct thread *thread);
 void reader_report_in_flight(struct reader *reader);

@@ -31,12 +31,6 @@ struct ring {
 
 #define SHARED(ring, type, offset) ((_Atomic type *)((char *)(ring) + PRIVATE_SIZE + (offset)))
 
-static bool changes_labels(enum syscall_id id)
-{
-    return id == SYSCALL_close || id == SYSCALL_close_range || id == SYSCALL_dup2 ||
-           id == SYSCALL_dup3 || id == SYSCALL_vfork || id == SYSCALL_clone || id == SYSCALL_clone3;
-}
-
 bool can_fail_with_false_eintr(const struct syscall_info *call)
 {
     return call->traits & (TRAIT_FALSE_EINTR | TRAIT_RECEIVE_TIMEOUT | TRAIT_SEND_TIMEOUT);
@@ -48,7 +42,7 @@ static enum interest interest_of(const struct selection *selection, const struct
         return INTEREST_NONE;
     if (selection_has(selection, call))
         return INTEREST_SELECTED;
-    if (changes_labels(call->id))
+    if (call->traits & (TRAIT_CLOSES_DESCRIPTORS | TRAIT_CLONES))
         return INTEREST_LABELS;
     return can_fail_with_false_eintr(call) ? INTEREST_IF_THREADED : INTEREST_NONE;
 }

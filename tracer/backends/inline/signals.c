@@ -2,6 +2,8 @@
 #include "tracer/backends/inline/inline_process.h"
 
 #include "base/clock.h"
+#include "tracer/backends/ptrace/hold.h"
+#include "tracer/core/emit.h"
 #include "tracer/os/proc.h"
 
 static void handle_notification(struct inline_process *inlined, struct thread *thread,
@@ -20,10 +22,10 @@ static void handle_notification(struct inline_process *inlined, struct thread *t
         inline_use_stops(inlined,
                          notification->reason == NOTIFY_SECCOMP ? HAS_FILTER : FORBIDS_PROBES);
     }
-    engine_keep_for_hold(thread);
+    hold_process_and_thread(thread);
 }
 
-/* Moves the thread back to its syscall exit, where the engine undoes a false EINTR. */
+/* Moves the thread back to its syscall exit, where ptrace undoes a false EINTR. */
 static void check_eintr(struct inline_process *inlined, struct thread *thread,
                         const struct patched_object *patched,
                         const struct notification *notification)
@@ -36,16 +38,16 @@ static void check_eintr(struct inline_process *inlined, struct thread *thread,
 
 static void mention_sigreturn(struct inline_process *inlined, pid_t tid, int signal)
 {
-    const struct trace_context *context = inlined->backend->shared.context;
+    const struct trace *trace = inlined->process->trace;
     uint64_t bit = UINT64_C(1) << ((signal - 1) % 64);
     struct proc_status status;
     if (inlined->backend->mentioned_sigreturn || inlined->signals_seen & bit)
         return;
     inlined->signals_seen |= bit;
     if (proc_status(tid, &status) && status.caught & bit &&
-        selection_has(context->options->calls, syscall_by_id(SYSCALL_rt_sigreturn))) {
+        selection_has(trace->options->calls, syscall_by_id(SYSCALL_rt_sigreturn))) {
         inlined->backend->mentioned_sigreturn = true;
-        emit_caveat(context, NULL, "--inline does not count rt_sigreturn, the end of a handler");
+        emit_caveat(trace, NULL, "--inline does not count rt_sigreturn, the end of a handler");
     }
 }
 
@@ -59,7 +61,7 @@ static void leave_stubs(struct inline_process *inlined, struct thread *thread,
     if (inside) {
         struct stub_exit stub_exit = move_out_of_stubs(tid, inside->stubs, true);
         inlined->patch_set.handler_may_be_in_stubs |= !stub_exit.moved;
-        if (stub_exit.moved && inlined->probing)
+        if (stub_exit.moved && is_probing(inlined))
             reader_add_missed_record(inlined->reader, thread, &stub_exit);
     } else {
         uint64_t origin = trampoline_origin(&inlined->patch_set, tid, regs->address);
@@ -74,16 +76,16 @@ bool inline_handle_signal(struct inline_process *inlined, struct thread *thread,
 {
     pid_t tid = thread->identity.tid;
     struct thread_regs regs;
-    if (signal == SIGCONT && inlined->goal == GOAL_PROBES && !inlined->probing)
-        engine_hold_later(inlined->process, NS_PER_MS);
+    if (signal == SIGCONT && inlined->goal == GOAL_PROBES && !is_probing(inlined))
+        hold_process_later(inlined->process, NS_PER_MS);
     if (patch_set_is_empty(&inlined->patch_set) || !read_thread_regs(tid, &regs))
         return false;
     const struct patched_object *inside = patch_set_find_stubs(&inlined->patch_set, regs.address);
     if (inside && signal == NOTIFY_SIGNAL) {
         struct notification notification = take_notification(tid, inside->stubs);
-        if (notification.reason == NOTIFY_EINTR && inlined->probing)
+        if (notification.reason == NOTIFY_EINTR && is_probing(inlined))
             check_eintr(inlined, thread, inside, &notification);
-        else if (notification.reason != NOTIFY_NONE && inlined->probing)
+        else if (notification.reason != NOTIFY_NONE && is_probing(inlined))
             handle_notification(inlined, thread, &notification);
         /* Do not rewind the thread. The signal is blocked again, so it would stay pending and the
          * probe would notify in an endless loop. */
@@ -93,7 +95,7 @@ bool inline_handle_signal(struct inline_process *inlined, struct thread *thread,
         }
     }
     leave_stubs(inlined, thread, &regs);
-    if (inlined->probing) {
+    if (is_probing(inlined)) {
         reader_note_signal(inlined->reader, thread, &regs,
                            patch_set_position(&inlined->patch_set, regs.address));
         mention_sigreturn(inlined, tid, signal);

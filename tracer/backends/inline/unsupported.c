@@ -1,15 +1,17 @@
 /* In place of the rest of this directory, where it cannot be built. */
-#include "tracer/observer.h"
+#include "tracer/backends/ptrace/backend.h"
+#include "tracer/core/hooks.h"
 
-static void *open_if_asked(const struct trace_context *context, char **error UNUSED)
+static void *open_if_asked(struct trace *trace, char **error UNUSED)
 {
-    return context->options->in_process ? (void *)context : NULL;
+    return trace->options->in_process ? trace : NULL;
 }
 
 static void process_started(void *self UNUSED, struct process *process,
                             const struct origin *origin UNUSED)
 {
-    engine_explain_stops(process, "this lattrace was built without Zydis, or not for x86-64");
+    ptrace_explain_fallback(process, "this lattrace was built without Zydis, or not for x86-64");
 }
 
-const struct observer inline_observer = {.open = open_if_asked, .process_started = process_started};
+const struct backend inline_backend = {
+    .tasks = {.open = open_if_asked, .process_started = process_started}};

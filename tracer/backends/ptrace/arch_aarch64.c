@@ -42,27 +42,27 @@ static uint64_t instruction_size(const struct registers *registers)
     return is_narrow(registers) && (registers->narrow[ARM_CPSR] & ARM_THUMB) ? 2 : 4;
 }
 
-static struct call_registers decode(const struct registers *registers)
+static struct call decode(const struct registers *registers)
 {
     const uint32_t *r = registers->narrow;
     const unsigned long long *x = registers->wide.regs;
     if (is_narrow(registers))
-        return (struct call_registers){.abi = ABI_ARM,
-                                       .number = r[ARM_NUMBER],
-                                       .arguments = {r[0], r[1], r[2], r[3], r[4], r[5]},
-                                       .result = (int32_t)r[0],
-                                       .instruction_pointer = r[ARM_PC],
-                                       .stack_pointer = r[ARM_SP]};
-    return (struct call_registers){.abi = ABI_AARCH64,
-                                   .number = (int32_t)x[NUMBER],
-                                   .arguments = {x[0], x[1], x[2], x[3], x[4], x[5]},
-                                   .result = (int64_t)x[0],
-                                   .instruction_pointer = registers->wide.pc,
-                                   .stack_pointer = registers->wide.sp};
+        return (struct call){.abi = ABI_ARM,
+                             .number = r[ARM_NUMBER],
+                             .arguments = {r[0], r[1], r[2], r[3], r[4], r[5]},
+                             .result = (int32_t)r[0],
+                             .instruction_pointer = r[ARM_PC],
+                             .stack_pointer = r[ARM_SP]};
+    return (struct call){.abi = ABI_AARCH64,
+                         .number = (int32_t)x[NUMBER],
+                         .arguments = {x[0], x[1], x[2], x[3], x[4], x[5]},
+                         .result = (int64_t)x[0],
+                         .instruction_pointer = registers->wide.pc,
+                         .stack_pointer = registers->wide.sp};
 }
 
 /* Sets the first register and, unless PAST_CALL is 0, the program counter. */
-static void place(pid_t tid, uint64_t value, uint64_t past_call, bool rewind)
+static void set_result_and_pc(pid_t tid, uint64_t value, uint64_t past_call, bool rewind)
 {
     struct registers registers;
     if (!read_registers(tid, &registers))
@@ -79,7 +79,7 @@ static void place(pid_t tid, uint64_t value, uint64_t past_call, bool rewind)
     ptrace(PTRACE_SETREGSET, tid, NT_PRSTATUS, &registers.buffer);
 }
 
-bool arch_read_call(pid_t tid, struct call_registers *call)
+bool arch_read_call(pid_t tid, struct call *call)
 {
     struct registers registers;
     if (!read_registers(tid, &registers))
@@ -88,9 +88,14 @@ bool arch_read_call(pid_t tid, struct call_registers *call)
     return true;
 }
 
+bool arch_call_has_returned(UNUSED const struct call *call)
+{
+    return false;
+}
+
 void arch_set_exit_result(pid_t tid, int64_t result)
 {
-    place(tid, result, 0, false);
+    set_result_and_pc(tid, result, 0, false);
 }
 
 void arch_replace_call(pid_t tid, long number)
@@ -108,7 +113,7 @@ void arch_replace_call(pid_t tid, long number)
     }
 }
 
-bool arch_bounce_call(pid_t tid, const struct call_registers *call)
+bool arch_reenter_call(pid_t tid, const struct call *call)
 {
     /* That takes two requests here, and dying between them would run the call twice or never. */
     (void)tid;
@@ -120,16 +125,15 @@ void arch_set_first_argument(pid_t tid, enum abi abi, uint64_t value, bool at_en
 {
     (void)abi;
     if (at_entry)
-        place(tid, value, 0, false);
+        set_result_and_pc(tid, value, 0, false);
 }
 
-bool arch_read_interrupted_call(pid_t tid, const struct call_registers *known,
-                                struct call_registers *call)
+bool arch_read_interrupted_call(pid_t tid, const struct call *known, struct call *call)
 {
     struct registers registers;
     if (!known || !read_registers(tid, &registers))
         return false;
-    struct call_registers now = decode(&registers);
+    struct call now = decode(&registers);
     bool rewound =
         now.instruction_pointer + instruction_size(&registers) == known->instruction_pointer;
     if (now.stack_pointer != known->stack_pointer ||
@@ -141,13 +145,13 @@ bool arch_read_interrupted_call(pid_t tid, const struct call_registers *known,
     return true;
 }
 
-void arch_restart_call(pid_t tid, const struct call_registers *call, int restart_code)
+void arch_restart_call(pid_t tid, const struct call *call, int restart_code)
 {
     (void)restart_code;
-    place(tid, call->arguments[0], call->instruction_pointer, true);
+    set_result_and_pc(tid, call->arguments[0], call->instruction_pointer, true);
 }
 
-void arch_end_call(pid_t tid, const struct call_registers *call, int64_t result)
+void arch_end_call(pid_t tid, const struct call *call, int64_t result)
 {
-    place(tid, result, call->instruction_pointer, false);
+    set_result_and_pc(tid, result, call->instruction_pointer, false);
 }

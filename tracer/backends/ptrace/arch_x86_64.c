@@ -29,29 +29,33 @@ static bool is_32_bit_call(pid_t tid, const struct user_regs_struct *registers)
                INT_0X80;
 }
 
-bool arch_read_call(pid_t tid, struct call_registers *call)
+bool arch_read_call(pid_t tid, struct call *call)
 {
     struct user_regs_struct r;
     if (ptrace(PTRACE_GETREGS, tid, 0, &r) != 0)
         return false;
     if (is_32_bit_call(tid, &r))
-        *call = (struct call_registers){
+        *call = (struct call){
             .abi = ABI_I386,
             .arguments = {(uint32_t)r.rbx, (uint32_t)r.rcx, (uint32_t)r.rdx, (uint32_t)r.rsi,
                           (uint32_t)r.rdi, (uint32_t)r.rbp},
             .result = (int32_t)r.rax,
         };
     else
-        *call = (struct call_registers){
+        *call = (struct call){
             .abi = ABI_X86_64,
             .arguments = {r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9},
             .result = (int64_t)r.rax,
         };
     call->number = (int32_t)r.orig_rax;
-    call->has_returned = call->result != -ENOSYS;
     call->instruction_pointer = r.rip;
     call->stack_pointer = r.rsp;
     return true;
+}
+
+bool arch_call_has_returned(const struct call *call)
+{
+    return call->result != -ENOSYS;
 }
 
 void arch_set_exit_result(pid_t tid, int64_t result)
@@ -64,7 +68,7 @@ void arch_replace_call(pid_t tid, long number)
     SET_REGISTER(tid, orig_rax, number);
 }
 
-bool arch_bounce_call(pid_t tid, const struct call_registers *call)
+bool arch_reenter_call(pid_t tid, const struct call *call)
 {
     /* In one request, so that lattrace cannot die half way. */
     struct user_regs_struct registers;
@@ -85,20 +89,19 @@ void arch_set_first_argument(pid_t tid, enum abi abi, uint64_t value, bool at_en
         SET_REGISTER(tid, rdi, value);
 }
 
-bool arch_read_interrupted_call(pid_t tid, const struct call_registers *known,
-                                struct call_registers *call)
+bool arch_read_interrupted_call(pid_t tid, const struct call *known, struct call *call)
 {
     (void)known;
     return arch_read_call(tid, call) && call->number >= 0;
 }
 
-void arch_restart_call(pid_t tid, const struct call_registers *call, int restart_code)
+void arch_restart_call(pid_t tid, const struct call *call, int restart_code)
 {
     (void)call;
     SET_REGISTER(tid, rax, -restart_code);
 }
 
-void arch_end_call(pid_t tid, const struct call_registers *call, int64_t result)
+void arch_end_call(pid_t tid, const struct call *call, int64_t result)
 {
     (void)call;
     SET_REGISTER(tid, rax, result);

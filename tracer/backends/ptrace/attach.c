@@ -1,11 +1,15 @@
 #include "tracer/backends/ptrace/attach.h"
 
 #include "base/clock.h"
-#include "tracer/backends/ptrace/doorbell.h"
-#include "tracer/backends/ptrace/lifecycle.h"
-#include "tracer/backends/ptrace/pause.h"
-#include "tracer/backends/ptrace/stops.h"
+#include "tracer/backends/ptrace/calls.h"
+#include "tracer/backends/ptrace/interrupt.h"
+#include "tracer/backends/ptrace/loop.h"
+#include "tracer/backends/ptrace/state.h"
+#include "tracer/backends/ptrace/tasks.h"
+#include "tracer/core/emit.h"
+#include "tracer/core/hooks.h"
 #include "tracer/os/family.h"
+#include "tracer/os/interruptible.h"
 #include "tracer/os/refusal.h"
 
 #include <errno.h>
@@ -15,12 +19,12 @@
 #define FIRST_HOLDS_NS (600 * NS_PER_MS)
 #define ATTACH_NS (3 * NS_PER_S)
 #define SEIZE_NS (20 * NS_PER_MS)
-#define SETTLE_NS (200 * NS_PER_MS)
+#define FIRST_STOP_NS (200 * NS_PER_MS)
 
 enum { RETRIES = 4 };
 
 struct attachment {
-    struct engine *engine;
+    struct ptracer *ptracer;
     pid_list roots;
     pid_list refused;
     ARRAY_OF(char *) refusals;
@@ -56,63 +60,63 @@ static bool is_alive(pid_t tid)
     return proc_status(tid, &status) && status.state != 'Z' && status.state != 'X';
 }
 
-static struct traced_process *add_attached(struct engine *engine, pid_t pid)
+static struct process *add_attached(struct ptracer *ptracer, pid_t pid)
 {
     struct proc_stat stat = {0};
     proc_thread_stat(pid, &stat);
-    struct traced_process *process = traced_process_add(engine, pid, stat.ppid);
-    proc_name_process(&process->process.identity);
-    ARRAY_FOREACH (known, &engine->acquaintances) {
+    struct process *process = traced_process_add(ptracer, pid, stat.ppid);
+    proc_name_process(&process->identity);
+    ARRAY_FOREACH (known, &ptracer->previously_attached) {
         if (known->pid == pid && known->start_ticks == stat.start_ticks) {
-            process->process.identity.serial = known->serial;
+            process->identity.serial = known->serial;
             return process;
         }
     }
     /* An exec may kill the threads taken so far, and the process then has to be taken again. */
-    ARRAY_PUSH(&engine->acquaintances,
-               (struct acquaintance){pid, stat.start_ticks, process->process.identity.serial});
+    ARRAY_PUSH(&ptracer->previously_attached,
+               (struct previously_attached){pid, stat.start_ticks, process->identity.serial});
     return process;
 }
 
-struct seizure {
+struct seize_args {
     pid_t tid;
     unsigned long options;
     volatile int error;
 };
 
-static void request_seizure(void *context)
+static void call_seize(void *context)
 {
-    struct seizure *seizure = context;
-    seizure->error = ptrace(PTRACE_SEIZE, seizure->tid, 0, seizure->options) == 0 ? 0 : errno;
+    struct seize_args *args = context;
+    args->error = ptrace(PTRACE_SEIZE, args->tid, 0, args->options) == 0 ? 0 : errno;
 }
 
 /* A seize waits while the target execs, and an exec waits for us to reap the threads that it has
  * killed. So this gives up with EINTR, for the caller to serve stops and try again. */
-static int seize(struct engine *engine, pid_t tid)
+static int seize(struct ptracer *ptracer, pid_t tid)
 {
-    struct seizure seizure = {tid, engine_ptrace_options(engine, false), EINTR};
+    struct seize_args args = {tid, ptrace_options(ptracer->trace.options, false), EINTR};
     int64_t deadline_ns = now_ns() + SEIZE_NS;
-    while (!doorbell_guard(deadline_ns, request_seizure, &seizure)) {
-        if (seizure.error == EINTR && is_our_tracee(&engine->waiter, tid))
+    while (!interruptible_run(deadline_ns, call_seize, &args)) {
+        if (args.error == EINTR && is_our_tracee(&ptracer->waiter, tid))
             return 0;
-        if (seizure.error != EINTR || now_ns() >= deadline_ns)
+        if (args.error != EINTR || now_ns() >= deadline_ns)
             break;
     }
-    return seizure.error;
+    return args.error;
 }
 
 /* Returns why a live thread could not be had, or 0. */
 static int seize_thread(struct attachment *attachment, pid_t pid, pid_t tid)
 {
-    struct engine *engine = attachment->engine;
-    int error = seize(engine, tid);
+    struct ptracer *ptracer = attachment->ptracer;
+    int error = seize(ptracer, tid);
     /* An exec makes the main thread a zombie for a moment, and then gives its id to another. */
     int retry = 0;
     for (; retry < RETRIES && error && error != EINTR && is_alive(tid); retry++)
-        error = seize(engine, tid);
+        error = seize(ptracer, tid);
     attachment->unstable |= error == 0 || error == EINTR;
     /* One that is ours already is a new clone, which its creator will tell of. */
-    if (error == EINTR || (error && is_our_tracee(&engine->waiter, tid)))
+    if (error == EINTR || (error && is_our_tracee(&ptracer->waiter, tid)))
         return 0;
     if (error && retry == RETRIES)
         return error;
@@ -120,39 +124,38 @@ static int seize_thread(struct attachment *attachment, pid_t pid, pid_t tid)
     attachment->unstable |= tid != pid || is_alive(tid);
     if (error)
         return 0;
-    struct traced_process *process = lookup_id(engine->processes, pid);
-    struct tracee *tracee = tracee_add(process ? process : add_attached(engine, pid), tid);
-    if (process_of(tracee)->counted)
-        tracee_start_counting(tracee, &(struct origin){.kind = ORIGIN_ATTACHED});
+    struct process *process = lookup_id(ptracer->trace.processes_by_id, pid);
+    struct tracee *tracee = tracee_add(process ? process : add_attached(ptracer, pid), tid, false);
+    thread_start(&tracee->thread, &(struct origin){.kind = ORIGIN_ATTACHED});
     return 0;
 }
 
-/* Signals for the process are addressed to the main thread, or to a child's parent. Once that is
- * traced, ignored ones are queued and may wake any thread. */
-static bool lets_signals_in(pid_t pid, pid_t tid)
+/* kill addresses its signal to the main thread, and SIGCHLD goes to the thread that forked. Once
+ * such a thread is traced, ignored signals are queued, and may wake any other with EINTR. */
+static bool is_signal_addressee(pid_t pid, pid_t tid)
 {
     AUTO_FREE char *children = tid == pid ? NULL : proc_read(tid, "children");
     return tid == pid || (children && *children);
 }
 
-/* Threads that let signals in wait for the next pass, when the others can be repaired. */
+/* Those threads are seized a pass later than the rest, whose calls can be restarted by then. */
 static int seize_threads(struct attachment *attachment, pid_t pid)
 {
-    struct engine *engine = attachment->engine;
-    bool first_pass = !lookup_id(engine->processes, pid);
+    struct ptracer *ptracer = attachment->ptracer;
+    bool first_pass = !lookup_id(ptracer->trace.processes_by_id, pid);
     pid_list threads = proc_list_threads(pid), deferred = {0};
     int error = 0;
     ARRAY_FOREACH (tid, &threads) {
-        if (lookup_id(engine->tracees, *tid))
+        if (find_tracee(ptracer, *tid))
             continue;
-        if (first_pass && lets_signals_in(pid, *tid))
+        if (first_pass && is_signal_addressee(pid, *tid))
             ARRAY_PUSH(&deferred, *tid);
         else
             error = seize_thread(attachment, pid, *tid) ?: error;
     }
-    struct traced_process *process = lookup_id(engine->processes, pid);
+    struct process *process = lookup_id(ptracer->trace.processes_by_id, pid);
     if (process) {
-        process->partly_attached = deferred.count > 0;
+        traced(process)->partly_attached = deferred.count > 0;
     } else {
         ARRAY_FOREACH (tid, &deferred)
             error = seize_thread(attachment, pid, *tid) ?: error;
@@ -167,8 +170,8 @@ static int seize_threads(struct attachment *attachment, pid_t pid)
 
 static void seize_process(struct attachment *attachment, pid_t pid)
 {
-    struct engine *engine = attachment->engine;
-    struct traced_process *process = lookup_id(engine->processes, pid);
+    struct ptracer *ptracer = attachment->ptracer;
+    struct process *process = lookup_id(ptracer->trace.processes_by_id, pid);
     if (pid_list_has(&attachment->refused, pid) || (process && !process->counted))
         return;
     if (traces_us(pid)) {
@@ -181,25 +184,25 @@ static void seize_process(struct attachment *attachment, pid_t pid)
         return;
     }
     int error = seize_threads(attachment, pid);
-    process = lookup_id(engine->processes, pid);
+    process = lookup_id(ptracer->trace.processes_by_id, pid);
     if (process && !process->counted)
-        process_start_counting(process, &(struct origin){.kind = ORIGIN_ATTACHED});
+        process_start(process, &(struct origin){.kind = ORIGIN_ATTACHED}, true);
     if (error)
         refuse(attachment, pid, explain_attach_refusal(pid, error));
 }
 
-static void seize_family(struct attachment *attachment)
+static void seize_tree(struct attachment *attachment)
 {
-    struct engine *engine = attachment->engine;
+    struct ptracer *ptracer = attachment->ptracer;
     pid_list family = {0};
     ARRAY_FOREACH (root, &attachment->roots)
         ARRAY_PUSH(&family, *root);
-    struct traced_process *process;
-    LIST_FOREACH (process, &engine->all_processes, all) {
-        if (!pid_list_has(&attachment->roots, process->process.identity.pid))
-            ARRAY_PUSH(&family, process->process.identity.pid);
+    struct process *process;
+    LIST_FOREACH (process, &ptracer->trace.processes, link) {
+        if (!pid_list_has(&attachment->roots, process->identity.pid))
+            ARRAY_PUSH(&family, process->identity.pid);
     }
-    if (engine->context.options->follow)
+    if (ptracer->trace.options->follow)
         find_descendants(&family);
     ARRAY_FOREACH (pid, &family)
         seize_process(attachment, *pid);
@@ -207,47 +210,46 @@ static void seize_family(struct attachment *attachment)
 }
 
 /* Not stopped yet, though it should be. It may be part way through a clone that we will not see. */
-static bool is_unsettled(const struct tracee *tracee)
+static bool awaits_first_stop(const struct tracee *tracee)
 {
-    return tracee->mode == RUN_FREE && !tracee->held && should_step(tracee);
+    return run_state(tracee) == RUN_FREE && (stop_reasons(&tracee->thread) & SYSCALL_STOP_REASONS);
 }
 
-static bool any_unsettled(const struct engine *engine, int64_t now)
+static bool any_awaits_first_stop(const struct ptracer *ptracer, int64_t now)
 {
-    const struct traced_process *process;
-    LIST_FOREACH (process, &engine->all_processes, all) {
-
+    const struct process *process;
+    LIST_FOREACH (process, &ptracer->trace.processes, link) {
         const struct thread *thread;
-        LIST_FOREACH (thread, &process->process.threads, siblings) {
+        LIST_FOREACH (thread, &process->threads, siblings) {
             const struct tracee *tracee = tracee_of(thread);
-            const struct pursuit *pursuit = &tracee->pursuit;
-            bool may_last = tracee->interrupted || pursuit->saw_transfer;
-            if (is_unsettled(tracee) && pursuit->since_ns &&
-                (!may_last || now - pursuit->since_ns < SETTLE_NS))
+            const struct safe_interrupt *attempt = &tracee->interrupt;
+            bool may_last = interrupt_is_pending(tracee) || attempt->saw_transfer;
+            if (awaits_first_stop(tracee) && attempt->since_ns &&
+                (!may_last || now - attempt->since_ns < FIRST_STOP_NS))
                 return true;
         }
     }
     return false;
 }
 
-static void settle(struct engine *engine, int64_t deadline_ns)
+static void serve_first_stops(struct ptracer *ptracer, int64_t deadline_ns)
 {
-    struct traced_process *process;
-    LIST_FOREACH (process, &engine->all_processes, all)
-        pursue_stops(process);
-    engine_drain(engine);
-    for (int64_t now; (now = now_ns()) < deadline_ns && any_unsettled(engine, now);)
-        engine_serve(engine, now + NS_PER_MS);
+    struct process *process;
+    LIST_FOREACH (process, &ptracer->trace.processes, link)
+        seek_stops(process);
+    loop_drain(ptracer);
+    for (int64_t now; (now = now_ns()) < deadline_ns && any_awaits_first_stop(ptracer, now);)
+        loop_once(ptracer, now + NS_PER_MS);
 }
 
-static void report_late_threads(struct engine *engine)
+static void report_late_threads(struct ptracer *ptracer)
 {
-    const struct traced_process *process;
-    LIST_FOREACH (process, &engine->all_processes, all) {
+    const struct process *process;
+    LIST_FOREACH (process, &ptracer->trace.processes, link) {
         const struct thread *thread;
-        LIST_FOREACH (thread, &process->process.threads, siblings) {
-            if (tracee_of(thread)->pursuit.since_ns && !tracee_of(thread)->interrupted)
-                emit_caveat(&engine->context, &process->process,
+        LIST_FOREACH (thread, &process->threads, siblings) {
+            if (tracee_of(thread)->interrupt.since_ns && !interrupt_is_pending(tracee_of(thread)))
+                emit_caveat(&ptracer->trace, process,
                             "tracing of thread %d started late, so as not to cut short a transfer "
                             "under way; calls just after that may be missing",
                             thread->identity.tid);
@@ -258,20 +260,20 @@ static void report_late_threads(struct engine *engine)
 static void look_for_children(struct attachment *attachment)
 {
     size_t named = attachment->roots.count;
-    if (!attachment->engine->context.options->follow)
+    if (!attachment->ptracer->trace.options->follow)
         find_descendants(&attachment->roots);
     if (attachment->roots.count > named)
-        remark_on_children(attachment->engine);
+        mention_children(attachment->ptracer);
 }
 
-static char *find_roots(struct engine *engine, pid_list *roots)
+static char *find_roots(struct ptracer *ptracer, pid_list *roots)
 {
-    if (!engine->acquaintances.count) {
-        AUTO_FREE char *error = find_named_processes(engine->context.options, roots);
+    if (!ptracer->previously_attached.count) {
+        AUTO_FREE char *error = find_named_processes(ptracer->trace.options, roots);
         AUTO_FREE char *hidden = error ? explain_hidden_processes() : NULL;
         return hidden ? format_text("%s; %s", error, hidden) : copy_text(error);
     }
-    ARRAY_FOREACH (known, &engine->acquaintances) {
+    ARRAY_FOREACH (known, &ptracer->previously_attached) {
         struct proc_stat stat;
         if (proc_thread_stat(known->pid, &stat) && stat.start_ticks == known->start_ticks)
             ARRAY_PUSH(roots, known->pid);
@@ -279,62 +281,55 @@ static char *find_roots(struct engine *engine, pid_list *roots)
     return NULL;
 }
 
-static bool was_attached(const struct engine *engine, pid_t pid)
+static bool was_attached(const struct ptracer *ptracer, pid_t pid)
 {
-    ARRAY_FOREACH (known, &engine->acquaintances) {
+    ARRAY_FOREACH (known, &ptracer->previously_attached) {
         if (known->pid == pid)
             return true;
     }
-    return lookup_id(engine->processes, pid);
+    return lookup_id(ptracer->trace.processes_by_id, pid);
 }
 
 static void seize_until_stable(struct attachment *attachment)
 {
-    struct engine *engine = attachment->engine;
+    struct ptracer *ptracer = attachment->ptracer;
     int64_t deadline_ns = now_ns() + ATTACH_NS;
 
     do {
         attachment->unstable = false;
-        seize_family(attachment);
+        seize_tree(attachment);
         ARRAY_FOREACH (root, &attachment->roots) {
-            if (!attachment->unstable && !was_attached(engine, *root))
+            if (!attachment->unstable && !was_attached(ptracer, *root))
                 refuse(attachment, *root, explain_attach_refusal(*root, ESRCH));
         }
-        settle(engine, deadline_ns);
+        serve_first_stops(ptracer, deadline_ns);
     } while (attachment->unstable && now_ns() < deadline_ns);
-    struct traced_process *process;
-    LIST_FOREACH (process, &engine->all_processes, all)
-        process->partly_attached = false;
+    struct process *process;
+    LIST_FOREACH (process, &ptracer->trace.processes, link)
+        traced(process)->partly_attached = false;
     if (attachment->unstable)
-        engine_warn(
-            engine,
+        emit_warning(
+            &ptracer->trace,
             "the target did not hold still while lattrace attached; some threads may be missing");
 }
 
-/* So that tracing is in its lasting form by the time that it is announced. */
-static void serve_first_holds(struct engine *engine)
+char *attach(struct ptracer *ptracer)
 {
-    int64_t deadline_ns = now_ns() + FIRST_HOLDS_NS;
-    while (!LIST_EMPTY(&engine->holding) && now_ns() < deadline_ns)
-        engine_serve(engine, deadline_ns);
-}
-
-char *attach(struct engine *engine)
-{
-    struct attachment attachment = {.engine = engine};
-    uint64_t serial_before = engine->last_serial;
-    char *error = find_roots(engine, &attachment.roots);
+    struct attachment attachment = {.ptracer = ptracer};
+    uint64_t serial_before = ptracer->trace.last_serial;
+    char *error = find_roots(ptracer, &attachment.roots);
     if (!error) {
         seize_until_stable(&attachment);
-        serve_first_holds(engine);
-        report_late_threads(engine);
+        /* So that tracing is in its lasting form by the time that it is announced. */
+        loop_until_holds_end(ptracer, FIRST_HOLDS_NS);
+        report_late_threads(ptracer);
         look_for_children(&attachment);
     }
     ARRAY_FOREACH (refusal, &attachment.refusals) {
-        if (!error && engine->last_serial == serial_before) {
+        if (!error && ptracer->trace.last_serial == serial_before) {
             error = *refusal;
         } else {
-            engine_warn(engine, *refusal);
+            emit_warning(&ptracer->trace, *refusal);
             free(*refusal);
         }
     }

@@ -29,7 +29,7 @@ static int64_t time_null_call(void)
     return MAX(best_ns, 1);
 }
 
-static pid_t start_subject(void)
+static pid_t start_child(void)
 {
     pid_t parent = getpid(), child = fork();
     if (child != 0)
@@ -42,15 +42,15 @@ static pid_t start_subject(void)
     _exit(0);
 }
 
-/* Spins first, as the engine does: waking a sleeping tracer would be charged to the subject. */
-static bool await_stop(pid_t subject)
+/* Spins first, as the tracer does: waking a sleeping tracer would be charged to the child. */
+static bool await_stop(pid_t child)
 {
     int status = 0;
     for (int64_t until = now_ns() + SPIN_NS; now_ns() < until;) {
-        if (waitpid(subject, &status, WNOHANG) != 0)
+        if (waitpid(child, &status, WNOHANG) != 0)
             return WIFSTOPPED(status);
     }
-    return TEMP_FAILURE_RETRY(waitpid(subject, &status, 0)) > 0 && WIFSTOPPED(status);
+    return TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) > 0 && WIFSTOPPED(status);
 }
 
 static int compare_times(const void *left, const void *right)
@@ -59,8 +59,8 @@ static int compare_times(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-/* Returns UNMEASURED if the clock does not work. Sets *ALIVE to whether SUBJECT is yet to reap. */
-static int64_t typical_lap_ns(enum clock_kind kind, pid_t subject, bool *alive)
+/* Returns UNMEASURED if the clock does not work. Sets *ALIVE to whether CHILD is yet to reap. */
+static int64_t typical_lap_ns(enum clock_kind kind, pid_t child, bool *alive)
 {
     struct clocks uncorrected;
     clocks_init(&uncorrected);
@@ -68,15 +68,15 @@ static int64_t typical_lap_ns(enum clock_kind kind, pid_t subject, bool *alive)
     struct stopwatch watch = {0};
     int64_t laps[WARM_UP_LAPS + MAX_LAPS], until = now_ns() + TIME_ALLOWED_NS;
     size_t count = 0;
-    stopwatch_improve(&uncorrected, &watch, subject);
+    stopwatch_improve(&uncorrected, &watch, child);
     while (watch.kind == kind && count < COUNT_OF(laps) &&
            (count < WARM_UP_LAPS + MIN_LAPS || now_ns() < until)) {
         stopwatch_start(&watch, now_ns());
-        if (ptrace(PTRACE_SYSCALL, subject, 0, 0) != 0 || !(*alive = await_stop(subject)))
+        if (ptrace(PTRACE_SYSCALL, child, 0, 0) != 0 || !(*alive = await_stop(child)))
             break;
         int64_t seen_ns = now_ns();
         unsigned long message;
-        ptrace(PTRACE_GETEVENTMSG, subject, 0, &message);
+        ptrace(PTRACE_GETEVENTMSG, child, 0, &message);
         struct lap lap = stopwatch_stop(&uncorrected, &watch, seen_ns);
         laps[count++] = kind == CLOCK_KIND_STOPS ? lap.end_ns - lap.start_ns : lap.cpu_ns;
     }
@@ -91,15 +91,15 @@ static int64_t typical_lap_ns(enum clock_kind kind, pid_t subject, bool *alive)
 
 static void calibrate_clock(struct clocks *clocks, enum clock_kind kind)
 {
-    pid_t subject = start_subject();
-    if (subject < 0)
+    pid_t child = start_child();
+    if (child < 0)
         return;
     clocks->null_call_ns = time_null_call();
-    bool alive = await_stop(subject);
-    int64_t lap_ns = alive ? typical_lap_ns(kind, subject, &alive) : UNMEASURED;
+    bool alive = await_stop(child);
+    int64_t lap_ns = alive ? typical_lap_ns(kind, child, &alive) : UNMEASURED;
     if (alive) {
-        kill(subject, SIGKILL);
-        waitpid(subject, NULL, 0);
+        kill(child, SIGKILL);
+        waitpid(child, NULL, 0);
     }
     if (lap_ns <= 0)
         return;
@@ -117,12 +117,12 @@ static void *warm_up_perf(void *argument)
     return NULL;
 }
 
-void calibration_begin(struct calibration *calibration, struct clocks *clocks, bool in_a_hurry)
+void calibration_begin(struct calibration *calibration, struct clocks *clocks, bool defer_perf)
 {
     calibrate_clock(clocks, CLOCK_KIND_STOPS);
     calibrate_clock(clocks, CLOCK_KIND_SCHEDSTAT);
     calibration->next_step_ns = now_ns() + SHORT_COMMAND_NS;
-    if (!in_a_hurry) {
+    if (!defer_perf) {
         warm_up_perf(calibration);
         calibration->next_step_ns = 0;
         calibration_continue(calibration, clocks);

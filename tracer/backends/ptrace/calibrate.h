@@ -16,7 +16,7 @@ struct calibration {
     int first_event; /* kept open, so that the kernel stays set up */
 };
 
-void calibration_begin(struct calibration *calibration, struct clocks *clocks, bool in_a_hurry);
+void calibration_begin(struct calibration *calibration, struct clocks *clocks, bool defer_perf);
 /* Returns when it should next be called. */
 int64_t calibration_continue(struct calibration *calibration, struct clocks *clocks);
 void calibration_end(struct calibration *calibration);

@@ -1,7 +1,7 @@
 #include "tracer/backends/ptrace/filter.h"
 
-#include "tracer/backends/ptrace/pause.h"
-#include "tracer/os/memory.h"
+#include "tracer/backends/ptrace/arch.h"
+#include "tracer/backends/ptrace/interrupt.h"
 
 #include <errno.h>
 #include <linux/seccomp.h>
@@ -13,21 +13,21 @@
 enum { OUR_MARK = 0x1a7 };
 #define TRACE SCMP_ACT_TRACE(OUR_MARK)
 
-bool filter_would_help(const struct engine *engine)
+bool filter_would_help(const struct trace *trace)
 {
     /* --budget and --inline work by not stopping, which a filter would forbid for good. */
-    const struct trace_options *options = engine->context.options;
-    return engine->wants_calls && !options->no_seccomp && !options->in_process &&
+    const struct trace_options *options = trace->options;
+    return trace->wants_calls && !options->no_seccomp && !options->in_process &&
            options->budget == 0 && !(options->calls && selection_is_everything(options->calls));
 }
 
-static bool is_wanted(const struct engine *engine, const struct syscall_info *call)
+static bool is_wanted(const struct trace *trace, const struct syscall_info *call)
 {
-    const struct selection *selection = engine->context.options->calls;
-    return engine->needed_calls[call->id] || (selection && selection_has(selection, call));
+    const struct selection *selection = trace->options->calls;
+    return trace->needed_calls[call->id] || (selection && selection_has(selection, call));
 }
 
-static bool must_stop(const struct engine *engine, const struct syscall_info *call)
+static bool must_stop(const struct trace *trace, const struct syscall_info *call)
 {
     switch (call->id) {
     case SYSCALL_execve:
@@ -37,23 +37,24 @@ static bool must_stop(const struct engine *engine, const struct syscall_info *ca
     case SYSCALL_ipc:
         return true;
     default:
-        return is_wanted(engine, call) ||
+        return is_wanted(trace, call) ||
                (!arch_remembers_interrupted_call && (call->traits & TRAIT_FALSE_EINTR));
     }
 }
 
-/* libseccomp takes native numbers, and its own stand-ins for calls that only other ABIs have. */
+/* libseccomp takes native numbers, and its own pseudo numbers for calls that only other ABIs have.
+ */
 static int rule_number(const struct syscall_info *call, enum abi abi)
 {
     return abi == NATIVE_ABI ? (int)syscall_number(abi, call->id)
                              : seccomp_syscall_resolve_name(call->name);
 }
 
-static int add_rule(scmp_filter_ctx filter, const struct engine *engine, enum abi abi,
+static int add_rule(scmp_filter_ctx filter, const struct trace *trace, enum abi abi,
                     const struct syscall_info *call, bool stops_by_default)
 {
     int number = rule_number(call, abi);
-    if (must_stop(engine, call))
+    if (must_stop(trace, call))
         return stops_by_default ? 0 : seccomp_rule_add(filter, TRACE, number, 0);
     if (call->id == SYSCALL_clone)
         return seccomp_rule_add(
@@ -68,7 +69,7 @@ static int add_rule(scmp_filter_ctx filter, const struct engine *engine, enum ab
 }
 
 /* An ABI with no part in the filter stops on every call. */
-static scmp_filter_ctx build_for(const struct engine *engine, enum abi abi, uint32_t arch,
+static scmp_filter_ctx build_for(const struct trace *trace, enum abi abi, uint32_t arch,
                                  bool stops_by_default)
 {
     scmp_filter_ctx filter = seccomp_init(stops_by_default ? TRACE : SCMP_ACT_ALLOW);
@@ -78,7 +79,7 @@ static scmp_filter_ctx build_for(const struct engine *engine, enum abi abi, uint
                seccomp_arch_remove(filter, SCMP_ARCH_NATIVE) == 0;
     for (enum syscall_id id = SYSCALL_UNKNOWN + 1; good && id < SYSCALL_COUNT; id++) {
         if (syscall_number(abi, id) >= 0)
-            good = add_rule(filter, engine, abi, syscall_by_id(id), stops_by_default) == 0;
+            good = add_rule(filter, trace, abi, syscall_by_id(id), stops_by_default) == 0;
     }
     if (good)
         return filter;
@@ -86,16 +87,16 @@ static scmp_filter_ctx build_for(const struct engine *engine, enum abi abi, uint
     return NULL;
 }
 
-void load_filter(const struct engine *engine)
+void load_filter(const struct trace *trace)
 {
-    const struct selection *selection = engine->context.options->calls;
+    const struct selection *selection = trace->options->calls;
     bool stops_by_default =
         selection && (selection_has_unnamed(selection) || selection_names_numbers(selection));
-    scmp_filter_ctx filter = build_for(engine, NATIVE_ABI, SCMP_ARCH_NATIVE, stops_by_default);
+    scmp_filter_ctx filter = build_for(trace, NATIVE_ABI, SCMP_ARCH_NATIVE, stops_by_default);
     if (!filter)
         return;
     if (seccomp_arch_native() == SCMP_ARCH_X86_64 && !stops_by_default) {
-        scmp_filter_ctx narrow = build_for(engine, ABI_I386, SCMP_ARCH_X86, false);
+        scmp_filter_ctx narrow = build_for(trace, ABI_I386, SCMP_ARCH_X86, false);
         if (narrow && seccomp_merge(filter, narrow) != 0)
             seccomp_release(narrow);
     }
@@ -123,30 +124,28 @@ static void write_clone_word(pid_t tid, const struct clone_edit *edit, uint64_t 
 /* A child that escaped us would inherit the filter, and get ENOSYS from it. */
 static void keep_clone_traced(struct tracee *tracee, const struct call *call)
 {
-    struct clone_edit edit = {.pending = true, .abi = call->abi, .original = call->arguments[0]};
-    if (call->info->id == SYSCALL_clone3) {
-        edit.address = call->arguments[0];
-        edit.original = 0;
-        read_memory(tid_of(tracee), edit.address, &edit.original, sizeof edit.original);
-    }
+    struct clone_edit edit = {.abi = call->abi,
+                              .address = call->info->id == SYSCALL_clone3 ? call->arguments[0] : 0,
+                              .original = call_clone_flags(tid_of(tracee), call)};
     if (edit.original & CLONE_UNTRACED) {
         tracee->clone_edit = edit;
+        tracee->thread.stop_reasons |= STOP_TO_RESTORE_CLONE;
         write_clone_word(tid_of(tracee), &edit, edit.original & ~(uint64_t)CLONE_UNTRACED, true);
     }
 }
 
 void inherit_clone_edit(const struct tracee *creator, struct tracee *child, bool shares_memory)
 {
+    child->clone_edit = creator->clone_edit;
     if (!creator->clone_edit.address || !shares_memory)
-        child->clone_edit = creator->clone_edit;
+        child->thread.stop_reasons |= creator->thread.stop_reasons & STOP_TO_RESTORE_CLONE;
 }
 
 void restore_clone_arguments(struct tracee *tracee)
 {
-    struct clone_edit *edit = &tracee->clone_edit;
-    if (edit->pending)
-        write_clone_word(tid_of(tracee), edit, edit->original, false);
-    edit->pending = false;
+    if (tracee->thread.stop_reasons & STOP_TO_RESTORE_CLONE)
+        write_clone_word(tid_of(tracee), &tracee->clone_edit, tracee->clone_edit.original, false);
+    set_stop_reason(&tracee->thread.stop_reasons, STOP_TO_RESTORE_CLONE, false);
 }
 
 static bool loads_filter(const struct call *call)
@@ -158,17 +157,17 @@ static bool loads_filter(const struct call *call)
            call->arguments[2];
 }
 
-void guard_filter(struct tracee *tracee)
+void guard_filter(struct tracee *tracee, const struct call *call)
 {
-    const struct call *call = &tracee->open.call;
-    struct traced_process *process = process_of(tracee);
-    if (call->info->id == SYSCALL_clone || call->info->id == SYSCALL_clone3) {
+    struct process *process = tracee->thread.process;
+    if (call->info->traits & TRAIT_CLONES) {
         keep_clone_traced(tracee, call);
     } else if (loads_filter(call) && !process->has_own_filter) {
-        /* Its verdicts outrank ours, and would hide calls. So from now on all of them stop. */
+        /* Its actions take precedence over ours, and would hide calls. So from now on all of them
+         * stop. */
         process->has_own_filter = true;
-        process_refresh_flags(process);
-        pursue_stops(process);
+        policy_review_process(process);
+        seek_stops(process);
     }
 }
 

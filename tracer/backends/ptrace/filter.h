@@ -1,15 +1,15 @@
 /* The seccomp filter that spares a launched command the stops that nobody wants. */
 #pragma once
 
-#include "tracer/backends/ptrace/engine.h"
+#include "tracer/backends/ptrace/tracee.h"
 
-bool filter_would_help(const struct engine *engine);
+bool filter_would_help(const struct trace *trace);
 
-/* In the launcher. If it cannot be done, the engine sees no seccomp stop and goes on without. */
-void load_filter(const struct engine *engine);
+/* In the launcher. If it cannot be done, no seccomp stop comes, and tracing goes on without. */
+void load_filter(const struct trace *trace);
 
-/* At each entry under the filter. Sees to calls that would take a thread out of our sight. */
-void guard_filter(struct tracee *tracee);
+/* At each entry under the filter. Deals with calls that would hide a thread or its calls. */
+void guard_filter(struct tracee *tracee, const struct call *call);
 void inherit_clone_edit(const struct tracee *creator, struct tracee *child, bool shares_memory);
 void restore_clone_arguments(struct tracee *tracee);
 

@@ -1,16 +1,19 @@
-/* Stops all threads of a process at once, briefly. They are first gathered: each is made to step,
- * so that the engine knows when none is in a transfer. Only then are they stopped. */
+/* Stops all threads of a process at once, briefly, where their registers may be changed: as on
+ * signal delivery, with a blocked call showing -ERESTART* for the kernel to restart. A hold is
+ * first prepared: every call is made to stop, which shows when no thread is in a transfer. */
 #pragma once
 
-#include "tracer/backends/ptrace/engine.h"
+#include "tracer/backends/ptrace/tracee.h"
 
-/* Moves on from gathering to stopping, if the time is right. */
-void try_to_close_in(struct traced_process *process);
+/* The process_held hook answers, and all threads run on when that returns. Asked for at an exec,
+ * the hold comes before the first instruction. A process that is not counted is then detached. */
+void hold_process(struct process *process);
+/* Likewise, after the process has run on for a while. */
+void hold_process_later(struct process *process, int64_t delay_ns);
+/* Likewise, and THREAD, which is stopped, runs no instruction until the hold is over. */
+void hold_process_and_thread(struct thread *thread);
 
+/* Moves a hold on from preparing to stopping, if the time is right. */
+void hold_stop_if_prepared(struct traced_process *owner);
 /* Completes the holds that are ready or overdue. Returns when it should next be called. */
-int64_t advance_holds(struct engine *engine, int64_t now);
-
-void cancel_hold(struct traced_process *process);
-
-/* Serves the stops that holds of large processes wait for. Returns whether there were many. */
-bool serve_crowds(struct engine *engine);
+int64_t advance_holds(struct ptracer *ptracer, int64_t now);

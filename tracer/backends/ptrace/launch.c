@@ -2,7 +2,9 @@
 
 #include "base/clock.h"
 #include "tracer/backends/ptrace/filter.h"
-#include "tracer/backends/ptrace/pause.h"
+#include "tracer/backends/ptrace/loop.h"
+#include "tracer/backends/ptrace/state.h"
+#include "tracer/backends/ptrace/tasks.h"
 #include "tracer/os/refusal.h"
 
 #include <errno.h>
@@ -12,20 +14,20 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static _Noreturn void become_command(const struct engine *engine, int go, int failure)
+static _Noreturn void become_command(const struct ptracer *ptracer, int go, int failure)
 {
-    char *const *command = engine->context.options->command;
+    char *const *command = ptracer->trace.options->command;
     char word;
     if (TEMP_FAILURE_RETRY(read(go, &word, 1)) != 1)
         _exit(EXIT_LATTRACE_FAILED);
-    if (filter_would_help(engine))
-        load_filter(engine);
+    if (filter_would_help(&ptracer->trace))
+        load_filter(&ptracer->trace);
     execvp(command[0], command);
     int error = errno;
     _exit(write(failure, &error, sizeof error) > 0 ? EXIT_CANNOT_RUN : EXIT_LATTRACE_FAILED);
 }
 
-char *launcher_fork(struct launcher *launcher, const struct engine *engine)
+char *launcher_fork(struct launcher *launcher, const struct ptracer *ptracer)
 {
     int go[2], failure[2];
     if (pipe2(go, O_CLOEXEC) != 0 || pipe2(failure, O_CLOEXEC | O_NONBLOCK) != 0 ||
@@ -35,7 +37,7 @@ char *launcher_fork(struct launcher *launcher, const struct engine *engine)
     }
     if (launcher->pid == 0) {
         close(go[1]);
-        become_command(engine, go[0], failure[1]);
+        become_command(ptracer, go[0], failure[1]);
     }
     close(go[0]);
     close(failure[1]);
@@ -74,22 +76,25 @@ static char *explain_failure(const struct launcher *launcher, const char *name, 
     return format_text("cannot run '%s': %s%s", name, strerror(error), hint);
 }
 
-char *launcher_start(struct launcher *launcher, struct engine *engine, int *exit_status)
+char *launcher_start(struct launcher *launcher, struct ptracer *ptracer, int *exit_status)
 {
     pid_t pid = launcher->pid;
-    unsigned long options = engine_ptrace_options(engine, filter_would_help(engine));
+    unsigned long options =
+        ptrace_options(ptracer->trace.options, filter_would_help(&ptracer->trace));
     if (ptrace(PTRACE_SEIZE, pid, 0, options) != 0)
         return explain_launch_refusal(pid, errno);
-    engine->command = pid;
-    engine->launching = true;
-    interrupt(tracee_add(traced_process_add(engine, pid, getpid()), pid));
+    ptracer->command = pid;
+    ptracer->launching = true;
+    struct tracee *tracee = tracee_add(traced_process_add(ptracer, pid, getpid()), pid, false);
+    tracee->thread.stop_reasons |= STOP_TO_LAUNCH;
+    tracee_interrupt(tracee);
     bool told = write(launcher->go, "", 1) == 1;
-    while (told && engine->launching && engine->command)
-        engine_serve(engine, NEVER);
-    char *error = engine->launching
-                      ? explain_failure(launcher, engine->context.options->command[0], exit_status)
+    while (told && ptracer->launching && ptracer->command)
+        loop_once(ptracer, NEVER);
+    char *error = ptracer->launching
+                      ? explain_failure(launcher, ptracer->trace.options->command[0], exit_status)
                       : NULL;
-    engine->launching = false;
+    ptracer->launching = false;
     forget(launcher);
     return error;
 }

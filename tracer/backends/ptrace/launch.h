@@ -1,7 +1,7 @@
-/* Starts a command under the engine. */
+/* Starts a command under ptrace. */
 #pragma once
 
-#include "tracer/backends/ptrace/engine.h"
+#include "tracer/backends/ptrace/tracee.h"
 
 struct launcher {
     pid_t pid;
@@ -10,10 +10,10 @@ struct launcher {
 };
 
 /* Forks the process that will become the command. Returns an error, or NULL. */
-char *launcher_fork(struct launcher *launcher, const struct engine *engine);
+char *launcher_fork(struct launcher *launcher, const struct ptracer *ptracer);
 
-/* On the engine's thread. Returns when the command runs, or with an error and its exit status. */
-char *launcher_start(struct launcher *launcher, struct engine *engine, int *exit_status);
+/* On the tracer thread. Returns when the command runs, or with an error and its exit status. */
+char *launcher_start(struct launcher *launcher, struct ptracer *ptracer, int *exit_status);
 
 /* Ends a launcher that was never started. */
 void launcher_dismiss(struct launcher *launcher);

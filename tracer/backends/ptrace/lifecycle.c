@@ -1,10 +1,12 @@
 #include "tracer/backends/ptrace/lifecycle.h"
 
-#include "base/clock.h"
+#include "tracer/backends/ptrace/arch.h"
 #include "tracer/backends/ptrace/calls.h"
 #include "tracer/backends/ptrace/filter.h"
-#include "tracer/backends/ptrace/stops.h"
-#include "tracer/os/memory.h"
+#include "tracer/backends/ptrace/hold.h"
+#include "tracer/backends/ptrace/tasks.h"
+#include "tracer/core/emit.h"
+#include "tracer/core/hooks.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -13,101 +15,52 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define ORPHANED_AFTER_NS (500 * NS_PER_MS)
-
-static uint64_t flags_of(pid_t tid, const struct call *call)
-{
-    uint64_t flags = 0;
-    if (call->info->id == SYSCALL_clone3)
-        read_memory(tid, call->arguments[0], &flags, sizeof flags);
-    else if (call->info->id == SYSCALL_clone)
-        flags = call->arguments[0];
-    else if (call->info->id == SYSCALL_vfork)
-        flags = CLONE_VM | CLONE_VFORK;
-    return flags;
-}
-
 static uint64_t clone_flags(const struct tracee *creator)
 {
-    struct call_registers registers;
-    struct call call = creator->open.call;
-    if (creator->open.state != CALL_RUNNING) {
-        if (!arch_read_call(tid_of(creator), &registers))
-            return 0;
-        call = decode_call(tid_of(creator), &registers);
-    }
-    return flags_of(tid_of(creator), &call);
+    struct call call;
+    if (call_stack_state(&creator->thread.calls) == CALL_RUNNING)
+        return call_clone_flags(tid_of(creator), &creator->thread.calls.top->call);
+    if (!arch_read_call(tid_of(creator), &call))
+        return 0;
+    call_decode(tid_of(creator), &call);
+    return call_clone_flags(tid_of(creator), &call);
 }
 
-void remark_on_children(struct engine *engine)
+static void add_thread(struct process *process, pid_t tid, const struct origin *origin)
 {
-    if (!engine->context.options->follow && !engine->remarked_on_children)
-        emit_caveat(&engine->context, NULL,
-                    "child processes are not counted; add -f to follow them");
-    engine->remarked_on_children = true;
-}
-
-void notice_fork(struct tracee *tracee, const struct call *call)
-{
-    enum syscall_id id = call->info->id;
-    bool clones =
-        id == SYSCALL_fork || id == SYSCALL_vfork || id == SYSCALL_clone || id == SYSCALL_clone3;
-    if (!clones || !process_of(tracee)->counted)
-        return;
-    uint64_t flags = flags_of(tid_of(tracee), call);
-    if (!(flags & CLONE_THREAD))
-        remark_on_children(engine_of(tracee));
-    if ((flags & CLONE_UNTRACED) && !engine_of(tracee)->filtered)
-        emit_caveat(&engine_of(tracee)->context, tracee->thread.process,
-                    "a child was made with CLONE_UNTRACED, and its calls are missing");
-}
-
-static struct tracee *add_newborn(struct traced_process *process, pid_t tid)
-{
-    struct tracee *tracee = tracee_add(process, tid);
-    /* The kernel has a trap ready for it. */
-    tracee->interrupted = true;
-    return tracee;
-}
-
-static void add_thread(struct traced_process *process, pid_t tid, const struct origin *origin)
-{
-    struct tracee *tracee = add_newborn(process, tid);
-    if (process->counted)
-        tracee_start_counting(tracee, origin);
+    thread_start(&tracee_add(process, tid, true)->thread, origin);
 }
 
 /* PARENT is NULL if it is not known. */
-static void add_process(struct engine *engine, const struct traced_process *parent, pid_t pid,
+static void add_process(struct ptracer *ptracer, const struct process *parent, pid_t pid,
                         pid_t ppid, const struct origin *origin)
 {
-    struct traced_process *process = traced_process_add(engine, pid, ppid);
-    struct process_identity *identity = &process->process.identity;
+    const struct trace *trace = &ptracer->trace;
+    struct process *process = traced_process_add(ptracer, pid, ppid);
+    struct process_identity *identity = &process->identity;
     if (parent) {
-        memcpy(identity->name, parent->process.identity.name, sizeof identity->name);
-        memcpy(identity->title, parent->process.identity.title, sizeof identity->title);
-        process->timed = parent->timed;
-        process->met_ignored_signal = parent->met_ignored_signal;
+        memcpy(identity->name, parent->identity.name, sizeof identity->name);
+        memcpy(identity->title, parent->identity.title, sizeof identity->title);
+        traced(process)->met_ignored_signal = traced(parent)->met_ignored_signal;
     } else {
         proc_name_process(identity);
     }
-    process->has_own_filter = parent ? parent->has_own_filter : engine->filtered;
-    add_newborn(process, pid);
-    remark_on_children(engine);
-    if (engine->context.options->follow && !engine->releasing && (!parent || parent->counted))
-        process_start_counting(process, origin);
-    else if (engine->context.options->in_process && !engine->releasing)
-        process_start_tending(process, origin);
-    if (!process->counted && !engine->filtered && !engine->releasing)
-        engine_hold(&process->process); /* which lets go of a process that is not counted */
+    process->has_own_filter = parent ? parent->has_own_filter : trace->filtered;
+    tracee_add(process, pid, true);
+    mention_children(ptracer);
+    if (trace->detaching)
+        return;
+    process_start(process, origin, trace->options->follow && (!parent || parent->counted));
+    if (!process->counted && !trace->filtered)
+        hold_process(process); /* to detach it */
 }
 
 void add_clone(struct tracee *creator, pid_t child)
 {
-    struct traced_process *parent = process_of(creator);
-    struct engine *engine = parent->engine;
+    struct process *parent = creator->thread.process;
+    struct ptracer *ptracer = ptracer_of(parent);
     /* Attaching may have found it first. Or it was killed at birth, and has been reaped. */
-    if (lookup_id(engine->tracees, child) || !is_our_tracee(&engine->waiter, child))
+    if (find_tracee(ptracer, child) || !is_our_tracee(&ptracer->waiter, child))
         return;
     uint64_t flags = clone_flags(creator);
     struct origin origin = {.kind = ORIGIN_CLONED,
@@ -115,85 +68,39 @@ void add_clone(struct tracee *creator, pid_t child)
                             .shares_memory = flags & CLONE_VM,
                             .shares_descriptors = flags & CLONE_FILES,
                             .suspends_creator = flags & CLONE_VFORK};
-    const struct process_identity *identity = &parent->process.identity;
+    const struct process_identity *identity = &parent->identity;
     /* Not from the flags, which may be in memory that we are not allowed to read. */
     if (syscall(SYS_tgkill, identity->pid, child, 0) == 0 || errno == EPERM)
         add_thread(parent, child, &origin);
     else
-        add_process(engine, parent, child, flags & CLONE_PARENT ? identity->ppid : identity->pid,
+        add_process(ptracer, parent, child, flags & CLONE_PARENT ? identity->ppid : identity->pid,
                     &origin);
-    inherit_clone_edit(creator, lookup_id(engine->tracees, child), flags & CLONE_VM);
+    inherit_clone_edit(creator, find_tracee(ptracer, child), flags & CLONE_VM);
 }
 
-void keep_unclaimed(struct engine *engine, struct stop *stop)
-{
-    consume_stop(stop);
-    ARRAY_PUSH(&engine->unclaimed, (struct unclaimed){*stop, stop->seen_ns + ORPHANED_AFTER_NS});
-}
-
-static bool take_unclaimed(struct engine *engine, pid_t tid, struct stop *stop)
-{
-    ARRAY_FOREACH (unclaimed, &engine->unclaimed) {
-        if (unclaimed->stop.tid == tid) {
-            *stop = unclaimed->stop;
-            *unclaimed = engine->unclaimed.items[--engine->unclaimed.count];
-            return true;
-        }
-    }
-    return false;
-}
-
-void forget_unclaimed(struct engine *engine, pid_t tid)
-{
-    struct stop stop;
-    take_unclaimed(engine, tid, &stop);
-}
-
-void serve_if_unclaimed(struct engine *engine, pid_t tid)
-{
-    struct stop stop;
-    if (take_unclaimed(engine, tid, &stop) && lookup_id(engine->tracees, tid))
-        serve_stop(engine, &stop);
-}
-
-static void adopt(struct engine *engine, pid_t tid)
+void add_orphan(struct ptracer *ptracer, pid_t tid)
 {
     struct proc_status status;
-    if (lookup_id(engine->tracees, tid) || !proc_status(tid, &status))
+    if (find_tracee(ptracer, tid) || !proc_status(tid, &status))
         return;
-    struct traced_process *process = lookup_id(engine->processes, status.pid);
+    struct process *process = lookup_id(ptracer->trace.processes_by_id, status.pid);
     struct origin origin = {
         .kind = ORIGIN_CLONED, .shares_memory = process, .shares_descriptors = process};
     if (process)
         add_thread(process, tid, &origin);
     else if (status.pid == tid)
-        add_process(engine, NULL, tid, status.ppid, &origin);
+        add_process(ptracer, NULL, tid, status.ppid, &origin);
     else
         ptrace(PTRACE_CONT, tid, 0, 0);
 }
 
-int64_t adopt_orphans(struct engine *engine, int64_t now)
+struct tracee *find_execer(struct ptracer *ptracer, struct stop *stop)
 {
-    int64_t next_ns = NEVER;
-    ARRAY_FOREACH (unclaimed, &engine->unclaimed) {
-        if (unclaimed->deadline_ns <= now) {
-            pid_t tid = unclaimed->stop.tid;
-            adopt(engine, tid);
-            serve_if_unclaimed(engine, tid);
-            return now;
-        }
-        next_ns = MIN(next_ns, unclaimed->deadline_ns);
-    }
-    return next_ns;
-}
-
-struct tracee *find_execer(struct engine *engine, struct stop *stop)
-{
-    /* Until a wait has told of the new id, the kernel refuses requests under it. */
+    /* Until a wait has reported the new id, the kernel refuses requests under it. */
     consume_stop(stop);
     unsigned long former_tid = stop->tid;
     ptrace(PTRACE_GETEVENTMSG, stop->tid, 0, &former_tid);
-    struct tracee *tracee = lookup_id(engine->tracees, former_tid);
+    struct tracee *tracee = find_tracee(ptracer, (pid_t)former_tid);
     if (!tracee)
         return NULL;
     /* The others are dead, and the old main thread will never be reported so. */
@@ -203,30 +110,32 @@ struct tracee *find_execer(struct engine *engine, struct stop *stop)
         if (thread != &tracee->thread)
             tracee_remove(tracee_of(thread));
     }
-    if (tid_of(tracee) != stop->tid)
-        tracee_renumber(tracee, stop->tid);
+    /* An open schedstat file goes with the number, not with the thread. */
+    if (tid_of(tracee) != stop->tid && tracee->watch.kind == CLOCK_KIND_SCHEDSTAT)
+        stopwatch_release(&ptracer->clocks, &tracee->watch);
+    thread_renumber(&tracee->thread, stop->tid);
     return tracee;
 }
 
-static void become_command(struct tracee *tracee)
+static void become_command(struct ptracer *ptracer, struct tracee *tracee)
 {
-    struct engine *engine = engine_of(tracee);
-    engine->launching = false;
-    if (!engine->filtered)
-        ptrace(PTRACE_SETOPTIONS, tid_of(tracee), 0, engine_ptrace_options(engine, false));
-    tracee->tracing_ns = 0;
+    ptracer->launching = false;
+    set_stop_reason(&tracee->thread.stop_reasons, STOP_TO_LAUNCH, false);
+    if (!ptracer->trace.filtered)
+        ptrace(PTRACE_SETOPTIONS, tid_of(tracee), 0, ptrace_options(ptracer->trace.options, false));
+    tracee->thread.tracing_ns = 0;
     count_launch(tracee);
-    process_start_counting(process_of(tracee), &(struct origin){.kind = ORIGIN_LAUNCHED});
+    process_start(tracee->thread.process, &(struct origin){.kind = ORIGIN_LAUNCHED}, true);
 }
 
 void replace_image(struct tracee *tracee)
 {
-    struct traced_process *process = process_of(tracee);
+    struct process *process = tracee->thread.process;
     abandon_suspended_calls(tracee);
     process_refresh_name(process);
-    memcpy(tracee->thread.identity.name, process->process.identity.name, TASK_NAME_SIZE);
-    if (process->engine->launching)
-        become_command(tracee);
-    else if (process->counted)
-        NOTIFY(process->engine, image_replaced, &tracee->thread);
+    memcpy(tracee->thread.identity.name, process->identity.name, TASK_NAME_SIZE);
+    if (ptracer_of(process)->launching)
+        become_command(ptracer_of(process), tracee);
+    else
+        thread_replace_image(&tracee->thread);
 }

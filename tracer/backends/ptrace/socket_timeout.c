@@ -1,10 +1,10 @@
 #include "tracer/backends/ptrace/socket_timeout.h"
 
 #include "base/clock.h"
+#include "tracer/core/timeout.h"
 #include "tracer/os/borrow.h"
 #include "tracer/os/memory.h"
 #include "tracer/os/proc.h"
-#include "tracer/timeout.h"
 
 #include <sys/socket.h>
 

@@ -1,11 +1,11 @@
 /* SO_RCVTIMEO and SO_SNDTIMEO of a tracee's sockets, which /proc does not show. */
 #pragma once
 
-#include "tracer/observer.h"
+#include "tracer/core/task.h"
 
 enum { REMEMBERED_SOCKET_TIMEOUTS = 256 };
 
-/* The last that were seen being set, for kernels that will not lend us a socket to ask. */
+/* The last that were seen being set, for kernels without pidfd_getfd. */
 struct socket_timeouts {
     struct socket_timeout {
         ino_t socket;

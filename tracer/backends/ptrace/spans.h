@@ -1,13 +1,13 @@
-/* Turns the engine's calls into events. */
+/* Reports the calls that stops have shown. */
 #pragma once
 
-#include "tracer/backends/ptrace/tasks.h"
+#include "tracer/backends/ptrace/tracee.h"
 
-/* If not RETURNED, the call is cut off where it has got to. */
-struct span span_of_call(const struct open_call *open, bool returned);
+/* Lets observers add to SPAN, and emits it if the call is selected. */
+void deliver_span(struct thread *thread, const struct stopped_call *stopped, struct span span);
 
-/* Lets observers add to SPAN, and delivers it if the call is selected. */
-void deliver_span(struct tracee *tracee, const struct open_call *open, struct span span);
+/* The end_call of a tracee's call stack. */
+void end_abandoned_call(struct call_stack *stack, struct open_call *open, bool returned);
 
 void report_call_in_flight(struct tracee *tracee);
 /* Delivers all open calls as unfinished. They stay open, but unobserved. */

@@ -1,14 +1,10 @@
-/* Classifies each stop, hands it to the part that deals with it, and resumes the thread. */
+/* Hands each stop to the part that deals with it, and resumes the thread. */
 #pragma once
 
-#include "tracer/backends/ptrace/engine.h"
+#include "tracer/backends/ptrace/tracee.h"
 
-void serve_stop(struct engine *engine, struct stop *stop);
+void serve_stop(struct ptracer *ptracer, struct stop *stop);
 
-/* Whether the thread should stop at each call's entry and exit. */
-bool should_step(const struct tracee *tracee);
-/* Whether it should be brought to a STOP_TRAP. */
-bool should_trap(const struct tracee *tracee);
-
-/* Lets a stopped thread run, in the mode that it should have. */
-void resume(struct tracee *tracee, int signal);
+/* A child may stop before its creator does, and waits, since only the creator's clone event says
+ * what it is. This serves one whose creator never came. Returns when it should next be called. */
+int64_t serve_orphans(struct ptracer *ptracer, int64_t now);

@@ -1,7 +1,7 @@
 #include "tracer/backends/ptrace/wait.h"
 
 #include "base/clock.h"
-#include "tracer/backends/ptrace/doorbell.h"
+#include "tracer/os/interruptible.h"
 #include "tracer/os/proc.h"
 
 #include <errno.h>
@@ -98,31 +98,32 @@ void consume_stop(struct stop *stop)
     stop->consumed = true;
 }
 
-void ask_for_hints(struct waiter *waiter, bool hinted)
+void waiter_use_sigchld(struct waiter *waiter, bool uses_sigchld)
 {
-    if (hinted == waiter->hinted)
+    if (uses_sigchld == waiter->uses_sigchld)
         return;
-    sigaction(SIGCHLD,
-              &(struct sigaction){.sa_handler = SIG_DFL, .sa_flags = hinted ? 0 : SA_NOCLDSTOP},
-              NULL);
-    waiter->hinted = hinted;
-    waiter->scan_owed = true;
+    sigaction(
+        SIGCHLD,
+        &(struct sigaction){.sa_handler = SIG_DFL, .sa_flags = uses_sigchld ? 0 : SA_NOCLDSTOP},
+        NULL);
+    waiter->uses_sigchld = uses_sigchld;
+    waiter->scan_due = true;
 }
 
 void waiter_init(struct waiter *waiter)
 {
     siginfo_t child;
     *waiter =
-        (struct waiter){.has_timer = doorbell_install(), .has_children = true, .scan_owed = true};
+        (struct waiter){.has_timer = interruptible_init(), .has_children = true, .scan_due = true};
     waiter->can_peek =
         waitid(P_ALL, 0, &child, WEXITED | WNOWAIT | ALL_OURS) == 0 || errno != EINVAL;
-    poller_init(&waiter->poller);
-    ask_for_hints(waiter, true);
+    spinner_init(&waiter->spinner);
+    waiter_use_sigchld(waiter, true);
 }
 
 void waiter_end(void)
 {
-    doorbell_remove();
+    interruptible_end();
 }
 
 static void mark_busy(struct waiter *waiter, const struct stop *stop)
@@ -166,24 +167,24 @@ static bool contains(const pid_t *tids, size_t count, pid_t tid)
  * aside until those behind it have had theirs. */
 size_t waiter_drain(struct waiter *waiter, size_t thread_count, const struct stop_server *server)
 {
-    pid_t had_turn[BATCH];
+    pid_t served_tids[BATCH];
     struct stop set_aside[BATCH], stop;
     size_t served = 0, aside_count = 0, limit = 2 * thread_count + 2;
     int64_t scan_start_ns = now_ns();
-    waiter->scan_owed = false;
+    waiter->scan_due = false;
     while (find_stop(waiter, ANY_THREAD, &stop)) {
         if (thread_count > FEW_THREADS)
             mark_busy(waiter, &stop);
         if (stop.kind == STOP_SYSCALL && aside_count < BATCH &&
-            contains(had_turn, MIN(served, BATCH), stop.tid)) {
+            contains(served_tids, MIN(served, BATCH), stop.tid)) {
             consume_stop(&stop);
             set_aside[aside_count++] = stop;
         } else {
-            had_turn[served++ % BATCH] = stop.tid;
+            served_tids[served++ % BATCH] = stop.tid;
             server->serve(server->context, &stop);
         }
         if (served >= limit) {
-            waiter->scan_owed = true;
+            waiter->scan_due = true;
             break;
         }
         if (thread_count > FEW_THREADS)
@@ -198,54 +199,54 @@ size_t waiter_drain(struct waiter *waiter, size_t thread_count, const struct sto
     return served + aside_count;
 }
 
-struct vigil {
+struct wait_args {
     int64_t timeout_ns;
     siginfo_t child;
     volatile long result;
 };
 
-static void block_for_hint(void *context)
+static void block_for_sigchld(void *context)
 {
-    struct vigil *vigil = context;
-    struct timespec timeout = ns_to_timespec(MAX(vigil->timeout_ns, 0));
+    struct wait_args *args = context;
+    struct timespec timeout = ns_to_timespec(MAX(args->timeout_ns, 0));
     uint64_t wanted = UINT64_C(1) << (SIGCHLD - 1);
-    vigil->result = syscall(SYS_rt_sigtimedwait, &wanted, &vigil->child,
-                            vigil->timeout_ns > NEVER / 2 ? NULL : &timeout, sizeof wanted);
+    args->result = syscall(SYS_rt_sigtimedwait, &wanted, &args->child,
+                           args->timeout_ns > NEVER / 2 ? NULL : &timeout, sizeof wanted);
 }
 
 static void block_for_stop(void *context)
 {
-    struct vigil *vigil = context;
-    vigil->result = syscall(SYS_waitid, P_ALL, 0, &vigil->child,
-                            WEXITED | WNOWAIT | __WALL | __WNOTHREAD, NULL);
+    struct wait_args *args = context;
+    args->result =
+        syscall(SYS_waitid, P_ALL, 0, &args->child, WEXITED | WNOWAIT | __WALL | __WNOTHREAD, NULL);
 }
 
-/* Serves the sender of a SIGCHLD, if one comes in time. Others may hide behind it. Returns whether
- * there was a reason to stop waiting. */
-static bool serve_hinted(struct waiter *waiter, int64_t timeout_ns,
-                         const struct stop_server *server)
+/* Serves the sender of a SIGCHLD, if one comes in time. Those of other stops may have merged with
+ * it. Returns whether there was a reason to stop waiting. */
+static bool serve_sigchld(struct waiter *waiter, int64_t timeout_ns,
+                          const struct stop_server *server)
 {
-    struct vigil vigil = {.timeout_ns = timeout_ns};
+    struct wait_args args = {.timeout_ns = timeout_ns};
     struct stop stop;
-    bool undisturbed = doorbell_guard(NEVER, block_for_hint, &vigil);
-    if (undisturbed && vigil.result < 0)
+    bool undisturbed = interruptible_run(NEVER, block_for_sigchld, &args);
+    if (undisturbed && args.result < 0)
         return false;
-    waiter->scan_owed = true;
-    if (undisturbed && vigil.child.si_pid > 0 && find_stop(waiter, vigil.child.si_pid, &stop)) {
+    waiter->scan_due = true;
+    if (undisturbed && args.child.si_pid > 0 && find_stop(waiter, args.child.si_pid, &stop)) {
         mark_busy(waiter, &stop);
         server->serve(server->context, &stop);
     }
     return true;
 }
 
-static bool look_once(struct waiter *waiter, size_t thread_count, int64_t now,
-                      const struct stop_server *server)
+static bool serve_ready(struct waiter *waiter, size_t thread_count, int64_t now,
+                        const struct stop_server *server)
 {
     if (thread_count <= FEW_THREADS)
         return waiter_drain(waiter, thread_count, server) > 0;
     bool found = serve_busy(waiter, now, server) > 0;
-    found |= serve_hinted(waiter, 0, server);
-    if (waiter->scan_owed && now >= waiter->next_scan_ns)
+    found |= serve_sigchld(waiter, 0, server);
+    if (waiter->scan_due && now >= waiter->next_scan_ns)
         found |= waiter_drain(waiter, thread_count, server) > 0;
     return found;
 }
@@ -253,13 +254,13 @@ static bool look_once(struct waiter *waiter, size_t thread_count, int64_t now,
 static bool sleep_until_stop(struct waiter *waiter, size_t thread_count, int64_t deadline_ns,
                              const struct stop_server *server)
 {
-    struct vigil vigil = {0};
-    if (!doorbell_guard(deadline_ns, block_for_stop, &vigil))
+    struct wait_args args = {0};
+    if (!interruptible_run(deadline_ns, block_for_stop, &args))
         return true;
-    if (vigil.result < 0)
+    if (args.result < 0)
         return waiter->has_children = false;
     /* The scan gives the others their turn. */
-    struct stop stop = stop_of(vigil.child.si_pid, wait_status_of(&vigil.child), false);
+    struct stop stop = stop_of(args.child.si_pid, wait_status_of(&args.child), false);
     server->serve(server->context, &stop);
     if (thread_count > 1)
         waiter_drain(waiter, thread_count, server);
@@ -270,24 +271,24 @@ void waiter_serve(struct waiter *waiter, size_t thread_count, int64_t deadline_n
                   const struct stop_server *server)
 {
     bool many = thread_count > FEW_THREADS;
-    ask_for_hints(waiter, many || !waiter->can_peek || !waiter->has_timer);
-    int64_t now = now_ns(), poll_until_ns = MIN(poller_begin(&waiter->poller, now), deadline_ns);
-    if (waiter->hinted || now < poll_until_ns || now >= deadline_ns) {
+    waiter_use_sigchld(waiter, many || !waiter->can_peek || !waiter->has_timer);
+    int64_t now = now_ns(), spin_until_ns = MIN(spinner_begin(&waiter->spinner, now), deadline_ns);
+    if (waiter->uses_sigchld || now < spin_until_ns || now >= deadline_ns) {
         size_t looks = 1;
         bool found;
-        while (!(found = look_once(waiter, thread_count, now, server)) &&
-               (now = now_ns()) < poll_until_ns)
+        while (!(found = serve_ready(waiter, thread_count, now, server)) &&
+               (now = now_ns()) < spin_until_ns)
             looks++;
         if (looks > 1)
-            poller_end(&waiter->poller, found);
+            spinner_end(&waiter->spinner, found);
         if (found || now >= deadline_ns)
             return;
     }
     bool had_children = waiter->has_children;
-    if (!waiter->hinted &&
+    if (!waiter->uses_sigchld &&
         (sleep_until_stop(waiter, thread_count, deadline_ns, server) || had_children))
         return;
-    if (many && waiter->scan_owed)
+    if (many && waiter->scan_due)
         deadline_ns = MIN(deadline_ns, waiter->next_scan_ns);
-    serve_hinted(waiter, deadline_ns - now, server);
+    serve_sigchld(waiter, deadline_ns - now, server);
 }

@@ -2,7 +2,7 @@
  * consumed loses its signal if lattrace dies before passing it on. */
 #pragma once
 
-#include "tracer/backends/ptrace/poll.h"
+#include "tracer/backends/ptrace/spin.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -35,16 +35,16 @@ struct waiter {
     bool can_peek; /* at threads, which waitid cannot before Linux 4.7 */
     bool has_children;
     bool has_timer;
-    bool hinted; /* each stop sends a SIGCHLD */
-    /* A wait for any tracee walks them all, so with many the busy ones are asked by name. */
+    bool uses_sigchld; /* each stop sends a SIGCHLD */
+    /* waitid for any tracee walks them all, so with many it is called on the busy ones' tids. */
     struct busy_thread {
         pid_t tid;
         int64_t seen_ns;
     } busy[BUSY_THREADS];
     size_t busy_count;
-    bool scan_owed;
+    bool scan_due;
     int64_t next_scan_ns;
-    struct poller poller;
+    struct spinner spinner;
 };
 
 struct stop_server {
@@ -59,10 +59,10 @@ void waiter_end(void);
 
 /* Whether each stop sends a SIGCHLD, until the next waiter_serve. It costs the tracee a
  * microsecond. */
-void ask_for_hints(struct waiter *waiter, bool hinted);
+void waiter_use_sigchld(struct waiter *waiter, bool uses_sigchld);
 
 /* Serves the stops that are ready, each thread in its turn. If there are none, waits for one, for
- * DEADLINE_NS, or for the doorbell. */
+ * DEADLINE_NS, or for interruptible_wake. */
 void waiter_serve(struct waiter *waiter, size_t thread_count, int64_t deadline_ns,
                   const struct stop_server *server);
 

@@ -100,14 +100,15 @@ void by_perf_start(struct sampler *sampler, struct sampled_thread *sampled)
     }
     sampler->ring_count++;
     sampled->backlog_ns = MAX(uncharged_ns(sampled), 0);
-    sampled->request = STOP_NONE;
-    guard_stand_down(&sampled->guard);
+    sampled->request = SAMPLE_NONE;
+    sample_guard_enable(sampled->thread, false);
 }
 
 void by_perf_stop(struct sampler *sampler, struct sampled_thread *sampled)
 {
     sampler->ring_count -= has_ring(sampled);
     perf_ring_close(&sampled->ring);
+    sample_guard_enable(sampled->thread, true);
 }
 
 static struct registers registers_of(const struct sample_record *record)
@@ -162,7 +163,7 @@ static void take_sample(struct sampler *sampler, struct sampled_thread *sampled,
     }
     int64_t from_backlog = MIN(sampled->backlog_ns, MAX_BACKLOG_PER_SAMPLE * sampler->period);
     sampled->backlog_ns -= from_backlog;
-    charge(sampler, sampled, stack, sampler->period + from_backlog);
+    charge(sampled, stack, sampler->period + from_backlog);
 }
 
 /* A fixed period aliases with any loop whose length is near a multiple of it. Restarting the timer
@@ -185,7 +186,7 @@ static void account_for_rest(struct sampler *sampler, struct sampled_thread *sam
     if (rest < sampler->period)
         return;
     if (sampler->perf_access == PERF_USER_CODE && !was_full)
-        charge(sampler, sampled, stack_of_label(sampler->unwinder, "[kernel]", "[kernel]"), rest);
+        charge(sampled, stack_of_label(sampler->unwinder, "[kernel]", "[kernel]"), rest);
     else
         sampled->backlog_ns += rest;
 }

@@ -15,14 +15,14 @@ void by_stop_request(const struct sampler *sampler, struct sampled_thread *sampl
 {
     oncpu_state_update(&sampled->oncpu, sampled->usage.tid, &sampled->usage.schedstat, on_time);
     if (sampled->oncpu.state == ONCPU_ASLEEP)
-        guard_saw_sleep(&sampled->guard);
-    if (sampled->oncpu.state != ONCPU_RUNNING || sampled->request != STOP_NONE ||
+        sample_guard_saw_sleep(sampled->thread);
+    if (sampled->oncpu.state != ONCPU_RUNNING || sampled->request != SAMPLE_NONE ||
         !has_run_since_last_stop(sampled))
         return;
 
-    sampled->request = guard_request_stop(&sampled->guard);
+    sampled->request = sample_guard_request(sampled->thread);
     sampled->cpu_ns_at_request = sampled->usage.schedstat.cpu_ns;
-    if (sampled->request != STOP_NONE)
+    if (sampled->request != SAMPLE_NONE)
         sampled->oncpu.voluntary_switches++; /* the ptrace-stop must not count as a sleep */
     else if (uncharged_ns(sampled) > 0)
         charge_unsampled(sampler, sampled, "[not sampled: between large transfers]");
@@ -72,16 +72,15 @@ void by_stop_thread_ended(struct sampler *sampler, struct sampled_thread *sample
 
 void by_stop_sample(struct sampler *sampler, struct sampled_thread *sampled)
 {
-    if (sampled->request == STOP_NONE)
+    if (sampled->request == SAMPLE_NONE)
         return;
     busy_threads_read(&sampler->busy_threads, &sampled->usage, now_ns());
     sampled->at_last_stop = sampled->usage.schedstat;
-    bool wanted = sampled->request == STOP_FOR_SAMPLE && uncharged_ns(sampled) > 0;
+    bool wanted = sampled->request == SAMPLE_FAIR && uncharged_ns(sampled) > 0;
     const struct stack *stack = wanted ? take_stack(sampler, sampled) : NULL;
     if (stack && sampled->is_new)
         take_short_lived_time(sampler, sampled);
     if (stack)
-        charge(sampler, sampled, stack, weight(sampler, sampled));
-    guard_stopped(&sampled->guard);
-    sampled->request = STOP_NONE;
+        charge(sampled, stack, weight(sampler, sampled));
+    sampled->request = SAMPLE_NONE;
 }

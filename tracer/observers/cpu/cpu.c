@@ -35,7 +35,7 @@ static void poll_thread(struct sampler *sampler, struct sampled_thread *sampled,
 static bool needs_extra_ticks(const struct sampler *sampler, const struct sampled_thread *sampled,
                               int64_t now)
 {
-    return !has_ring(sampled) && sampled->request == STOP_NONE &&
+    return !has_ring(sampled) && sampled->request == SAMPLE_NONE &&
            uncharged_ns(sampled) > UNCHARGED_FOR_EXTRA_TICKS * sampler->period &&
            now - sampled->usage.last_ran_at < sampler->period;
 }
@@ -80,44 +80,22 @@ static void charge_outstanding(struct sampler *sampler, struct sampled_thread *s
         busy_threads_read(&sampler->busy_threads, &sampled->usage, now_ns());
     if (has_ring(sampled))
         by_perf_drain(sampler, sampled);
-    bool held_back = sampled->request == STOP_WHEN_SAFE;
+    bool held_back = sampled->request == SAMPLE_BIASED;
     if (uncharged_ns(sampled) > UNCHARGED_TO_REPORT * sampler->period)
         charge_unsampled(sampler, sampled,
                          held_back ? "[not sampled: in large transfers]" : "[not sampled]");
 }
 
-static void thread_interrupted(void *self, struct thread *thread)
+static void thread_sampled(void *self, struct thread *thread)
 {
     by_stop_sample(self, sampled_thread_of(thread));
-}
-
-static void call_entered(UNUSED void *self, struct thread *thread, UNUSED const struct call *call)
-{
-    sampled_thread_of(thread)->guard.in_call = true;
-}
-
-static void call_returned(void *self, struct thread *thread, const struct call *call,
-                          UNUSED struct span *span)
-{
-    struct sampler *sampler = self;
-    struct sampled_thread *sampled = sampled_thread_of(thread);
-    if (has_ring(sampled))
-        return;
-    by_stop_sample(sampler, sampled);
-    if (guard_call_returned(&sampled->guard, &sampler->grace_pool, call) &&
-        !sampler->warned_of_watching) {
-        sampler->warned_of_watching = true;
-        emit_caveat(sampler->context, thread->process,
-                    "--cpu stopped threads on every call while they made large transfers, which a "
-                    "sample could have cut short");
-    }
 }
 
 static void process_started(void *self, struct process *process, UNUSED const struct origin *origin)
 {
     struct sampler *sampler = self;
     if (sampler->perf_access == PERF_REFUSED && !sampler->warned_of_stops)
-        emit_caveat(sampler->context, NULL,
+        emit_caveat(sampler->trace, NULL,
                     "perf events are refused, so --cpu samples by stops: the last microseconds "
                     "before a syscall count as that call's");
     sampler->warned_of_stops = true;
@@ -138,7 +116,6 @@ static void process_ended(void *self, struct process *process)
 static void start_new_thread(struct sampler *sampler, struct sampled_thread *sampled)
 {
     sampled->is_new = true;
-    guard_init(&sampled->guard, sampled->thread, false);
     if (sampled->usage.busy)
         by_perf_start(sampler, sampled);
 }
@@ -151,7 +128,7 @@ static void thread_started(void *self, struct thread *thread, const struct origi
     if (sampler->busy_threads.busy_count == 0) {
         sampler->next_tick = now_ns() + nrand48(sampler->random_state) % sampler->period;
         sampler->next_full_tick = sampler->next_tick;
-        engine_tick(sampler->context->engine);
+        trace_request_tick(sampler->trace);
     }
     LIST_INSERT_HEAD(&sampler->threads, sampled, link);
     busy_threads_add_thread(&sampler->busy_threads, &process->usage, &sampled->usage,
@@ -159,9 +136,7 @@ static void thread_started(void *self, struct thread *thread, const struct origi
     sampled->thread = thread;
     sampled->space = &process->space;
     sampled->charged_ns = sampled->usage.schedstat.cpu_ns;
-    if (origin->kind == ORIGIN_ATTACHED)
-        guard_init(&sampled->guard, thread, true);
-    else
+    if (origin->kind != ORIGIN_ATTACHED)
         start_new_thread(sampler, sampled);
 }
 
@@ -196,14 +171,14 @@ static void flush(void *self)
         charge_outstanding(sampler, sampled);
 }
 
-static void *open_sampler(const struct trace_context *context, UNUSED char **error)
+static void *open_sampler(struct trace *trace, UNUSED char **error)
 {
-    if (context->options->cpu_hz == 0)
+    if (trace->options->cpu_hz == 0)
         return NULL;
     struct sampler *sampler = NEW(struct sampler);
-    sampler->context = context;
+    sampler->trace = trace;
     sampler->unwinder = unwinder_new();
-    sampler->period = NS_PER_S / context->options->cpu_hz;
+    sampler->period = NS_PER_S / trace->options->cpu_hz;
     sampler->random_state[1] = (unsigned short)now_ns();
     sampler->perf_access = by_perf_probe();
     busy_threads_init(&sampler->busy_threads);
@@ -218,16 +193,14 @@ static void close_sampler(void *self)
 }
 
 const struct observer cpu_observer = {
-    .open = open_sampler,
-    .close = close_sampler,
-    .process_started = process_started,
-    .thread_started = thread_started,
-    .image_replaced = image_replaced,
-    .thread_ended = thread_ended,
-    .process_ended = process_ended,
-    .call_entered = call_entered,
-    .call_returned = call_returned,
-    .thread_interrupted = thread_interrupted,
-    .tick = tick,
-    .flush = flush,
+    .tasks = {.open = open_sampler,
+              .close = close_sampler,
+              .process_started = process_started,
+              .thread_started = thread_started,
+              .image_replaced = image_replaced,
+              .thread_ended = thread_ended,
+              .process_ended = process_ended,
+              .tick = tick,
+              .flush = flush},
+    .thread_sampled = thread_sampled,
 };

@@ -3,7 +3,6 @@ liblattrace_a_SOURCES += \
 	%D%/by_perf.c %D%/by_perf.h \
 	%D%/by_stop.c %D%/by_stop.h \
 	%D%/cpu.c %D%/cpu.h \
-	%D%/guard.c %D%/guard.h \
 	%D%/oncpu_state.c %D%/oncpu_state.h \
 	%D%/sampler.h
 

@@ -2,16 +2,18 @@
  */
 #pragma once
 
+#include "tracer/core/emit.h"
+#include "tracer/core/hooks.h"
 #include "tracer/observers/cpu/busy_threads.h"
-#include "tracer/observers/cpu/guard.h"
 #include "tracer/observers/cpu/oncpu_state.h"
 #include "tracer/observers/stacks/unwinder.h"
 #include "tracer/os/perf_ring.h"
+#include "tracer/policy/sample_guard.h"
 
 enum perf_access { PERF_REFUSED, PERF_USER_CODE, PERF_ALL_CODE };
 
 struct sampler {
-    const struct trace_context *context;
+    struct trace *trace;
     struct unwinder *unwinder;
     struct busy_threads busy_threads;
     LIST_HEAD(, sampled_thread) threads;
@@ -20,10 +22,8 @@ struct sampler {
     int64_t next_full_tick; /* extra ticks are only for threads that are short of samples */
     unsigned short random_state[3];
 
-    struct grace_pool grace_pool;
     int64_t short_lived_ns; /* CPU time of threads that ended before their first sample */
     bool warned_of_stops;
-    bool warned_of_watching;
 
     enum perf_access perf_access;
     size_t ring_count;
@@ -46,10 +46,9 @@ struct sampled_thread {
     struct perf_ring ring;
     int64_t backlog_ns; /* uncharged time that perf missed, to be added to later samples */
 
-    struct guard guard;
     struct oncpu_state oncpu;
     struct proc_schedstat at_last_stop;
-    enum stop_request request;
+    enum sample_request request;
     int64_t cpu_ns_at_request;
 };
 
@@ -59,21 +58,17 @@ static inline int64_t uncharged_ns(const struct sampled_thread *sampled)
     return sampled->usage.schedstat.cpu_ns - sampled->charged_ns;
 }
 
-static inline void charge(const struct sampler *sampler, struct sampled_thread *sampled,
-                          const struct stack *stack, int64_t cpu_ns)
+static inline void charge(struct sampled_thread *sampled, const struct stack *stack, int64_t cpu_ns)
 {
     sampled->charged_ns += cpu_ns;
     sampled->is_new = false;
-    emit(&sampler->context->sink, &(struct event){.kind = EVENT_SAMPLE,
-                                                  .process = &sampled->thread->process->identity,
-                                                  .thread = &sampled->thread->identity,
-                                                  .sample = &(struct sample){cpu_ns, stack}});
+    emit_thread_event(sampled->thread, (struct event){.kind = EVENT_SAMPLE,
+                                                      .sample = &(struct sample){cpu_ns, stack}});
 }
 
 static inline void charge_unsampled(const struct sampler *sampler, struct sampled_thread *sampled,
                                     const char *label)
 {
-    charge(sampler, sampled, stack_of_label(sampler->unwinder, "[unknown]", label),
-           uncharged_ns(sampled));
+    charge(sampled, stack_of_label(sampler->unwinder, "[unknown]", label), uncharged_ns(sampled));
     sampled->backlog_ns = 0;
 }

@@ -1,7 +1,8 @@
 /* --faults: times major page faults, and names what backs the page. It stops no thread. */
 #include "base/clock.h"
 #include "base/lookup.h"
-#include "tracer/observer.h"
+#include "tracer/core/emit.h"
+#include "tracer/core/hooks.h"
 #include "tracer/observers/faults/fault_feed.h"
 #include "tracer/observers/faults/regions.h"
 #include "tracer/os/proc.h"
@@ -38,7 +39,7 @@ struct faulting_process {
 };
 
 struct faults {
-    const struct trace_context *context;
+    struct trace *trace;
     struct fault_feed *feed; /* NULL if refused, or while no process is traced */
     Hash_table *processes;
     ARRAY_OF(struct faulting_process *) with_new_events;
@@ -72,9 +73,9 @@ static void note_event(struct faulting_process *state, const struct memory_event
 
 static void emit_lost(const struct faults *self, const struct process *process, uint64_t count)
 {
-    emit(&self->context->sink, &(struct event){.kind = EVENT_LOST,
-                                               .process = process ? &process->identity : NULL,
-                                               .lost = count});
+    emit(&self->trace->sink, &(struct event){.kind = EVENT_LOST,
+                                             .process = process ? &process->identity : NULL,
+                                             .lost = count});
 }
 
 static void take_events(struct faults *self)
@@ -157,7 +158,7 @@ static void emit_fault(const struct faults *self, const struct process *process,
     span.operation = "major fault";
     span.cpu_ns = UNMEASURED;
     span.wait_class = WAIT_BLOCKED;
-    emit(&self->context->sink,
+    emit(&self->trace->sink,
          &(struct event){
              .kind = EVENT_SPAN, .process = &process->identity, .thread = thread, .span = &span});
 }
@@ -228,7 +229,7 @@ static void deliver_and_reconcile(struct faults *self, struct faulting_process *
                              .target = "[not timed]"});
     state->accounted = count;
     if (self->feed && !state->partly_unwatched && !self->explained_untimed) {
-        emit_caveat(self->context, NULL,
+        emit_caveat(self->trace, NULL,
                     "major faults under [not timed] are counted from /proc: the kernel took them "
                     "inside system calls, or their records were lost");
         self->explained_untimed = true;
@@ -238,7 +239,7 @@ static void deliver_and_reconcile(struct faults *self, struct faulting_process *
 static void ask_for_tick(void *argument)
 {
     const struct faults *self = argument;
-    engine_tick(self->context->engine);
+    trace_request_tick(self->trace);
 }
 
 static void open_feed(struct faults *self)
@@ -249,7 +250,7 @@ static void open_feed(struct faults *self)
         return;
     }
     AUTO_FREE char *cause = explain_perf_refusal(errno);
-    emit_caveat(self->context, NULL,
+    emit_caveat(self->trace, NULL,
                 "major faults are counted from /proc, without times or files: %s", cause);
 }
 
@@ -279,7 +280,7 @@ static void thread_started(void *observer, struct thread *thread, const struct o
     if (errno == ESRCH || state->partly_unwatched)
         return;
     AUTO_FREE char *cause = explain_perf_refusal(errno);
-    emit_caveat(self->context, thread->process,
+    emit_caveat(self->trace, thread->process,
                 "some major faults are counted from /proc, without times or files: %s", cause);
     state->partly_unwatched = true;
 }
@@ -320,12 +321,12 @@ static void flush(void *observer)
         deliver_and_reconcile(self, state);
 }
 
-static void *open_faults(const struct trace_context *context, char **error UNUSED)
+static void *open_faults(struct trace *trace, char **error UNUSED)
 {
-    if (!context->options->faults)
+    if (!trace->options->faults)
         return NULL;
     struct faults *self = NEW(struct faults);
-    self->context = context;
+    self->trace = trace;
     self->processes = lookup_by_id_new(NULL);
     return self;
 }
@@ -339,13 +340,13 @@ static void close_faults(void *observer)
 }
 
 const struct observer faults_observer = {
-    .open = open_faults,
-    .close = close_faults,
-    .process_started = process_started,
-    .thread_started = thread_started,
-    .image_replaced = deliver_for_thread,
-    .thread_ended = deliver_for_thread,
-    .process_ended = process_ended,
-    .tick = tick,
-    .flush = flush,
+    .tasks = {.open = open_faults,
+              .close = close_faults,
+              .process_started = process_started,
+              .thread_started = thread_started,
+              .image_replaced = deliver_for_thread,
+              .thread_ended = deliver_for_thread,
+              .process_ended = process_ended,
+              .tick = tick,
+              .flush = flush},
 };

@@ -1,6 +1,6 @@
 /* -k: gives each call the stack that made it. */
 #include "syscalls/classes.h"
-#include "tracer/observer.h"
+#include "tracer/core/hooks.h"
 #include "tracer/observers/stacks/unwinder.h"
 #include "tracer/observers/stacks/waits.h"
 #include "tracer/os/proc.h"
@@ -158,12 +158,12 @@ static void thread_ended(UNUSED void *self, struct thread *thread)
     free(entry_registers(thread));
 }
 
-static void *open_stacks(const struct trace_context *context, UNUSED char **error)
+static void *open_stacks(struct trace *trace, UNUSED char **error)
 {
-    if (!context->options->stacks)
+    if (!trace->options->stacks)
         return NULL;
     struct stacks *stacks = NEW(struct stacks);
-    stacks->slow_ns = context->options->slow_ns;
+    stacks->slow_ns = trace->options->slow_ns;
     stacks->unwinder = unwinder_new();
     stacks->judge = wait_judge_new();
     return stacks;
@@ -178,13 +178,13 @@ static void close_stacks(void *self)
 }
 
 const struct observer stacks_observer = {
-    .open = open_stacks,
-    .close = close_stacks,
-    .process_started = process_started,
-    .thread_started = thread_started,
-    .image_replaced = image_replaced,
-    .thread_ended = thread_ended,
-    .process_ended = process_ended,
+    .tasks = {.open = open_stacks,
+              .close = close_stacks,
+              .process_started = process_started,
+              .thread_started = thread_started,
+              .image_replaced = image_replaced,
+              .thread_ended = thread_ended,
+              .process_ended = process_ended},
     .call_entered = call_entered,
     .call_returned = call_returned,
     .call_finished = call_finished,

@@ -1,4 +1,4 @@
-/* From a thread's registers to an interned stack. For the engine's thread. */
+/* From a thread's registers to an interned stack. For the tracer thread. */
 #pragma once
 
 #include "base/event.h"

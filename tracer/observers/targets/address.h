@@ -1,7 +1,7 @@
 /* Socket addresses, as text and with no name look-ups. */
 #pragma once
 
-#include "tracer/observer.h"
+#include "tracer/core/hooks.h"
 
 #include <netinet/in.h>
 #include <sys/socket.h>

@@ -2,9 +2,9 @@
  * trace, --now and --inline each run those steps that they can. */
 #pragma once
 
+#include "tracer/core/timeout.h"
 #include "tracer/observers/targets/operands.h"
 #include "tracer/observers/targets/poll_set.h"
-#include "tracer/timeout.h"
 
 /* Tells a pool thread's idle futex wait for its next job from a wait for a lock. */
 enum job_state {

@@ -8,19 +8,18 @@
 
 void forget_changed_links(struct links *links, const struct call *call)
 {
+    struct descriptor_range closed;
+    if (syscall_closed_descriptors(call->info, call->arguments, &closed)) {
+        if (closed.first == closed.last)
+            links_forget(links, (int)closed.first);
+        else
+            links_forget_all(links);
+    }
     switch (call->info->id) {
-    case SYSCALL_close:
-        links_forget(links, (int)call->arguments[0]);
-        break;
-    case SYSCALL_dup2:
-    case SYSCALL_dup3:
-        links_forget(links, (int)call->arguments[1]);
-        break;
     case SYSCALL_chdir:
     case SYSCALL_fchdir:
         links_forget(links, LINK_CWD);
         break;
-    case SYSCALL_close_range:
     case SYSCALL_chroot:
     case SYSCALL_pivot_root:
     case SYSCALL_setns:
@@ -39,9 +38,7 @@ void forget_changed_links(struct links *links, const struct call *call)
 
 bool may_edit_epoll(const struct call *call)
 {
-    enum syscall_id id = call->info->id;
-    return id == SYSCALL_epoll_ctl || id == SYSCALL_close || id == SYSCALL_close_range ||
-           id == SYSCALL_dup2 || id == SYSCALL_dup3;
+    return call->info->id == SYSCALL_epoll_ctl || (call->info->traits & TRAIT_CLOSES_DESCRIPTORS);
 }
 
 static void learn_from_accept(struct call_state *state, const struct fd_context *ctx,

@@ -27,13 +27,9 @@ static void deliver(const struct now_report *report, const struct thread_identit
 }
 
 static void report_call(struct now_report *report, const struct thread_identity *thread,
-                        const struct proc_syscall *raw, struct in_flight in_flight)
+                        struct call call, struct in_flight in_flight)
 {
-    struct call call = {.info = proc_identify_call(thread->tid, report->abi, raw),
-                        .abi = report->abi,
-                        .number = raw->number,
-                        .began_untraced = true};
-    memcpy(call.arguments, raw->arguments, sizeof call.arguments);
+    call.began_untraced = true;
     struct fd_context ctx =
         fd_context_new(&report->caches, report->process.pid, thread->tid, now_ns());
     ctx.may_borrow = true;
@@ -78,10 +74,10 @@ static void report_thread(struct now_report *report, pid_t tid)
     memcpy(thread.name, stat.name, sizeof thread.name);
     struct last_run last_run = read_last_run(tid);
     struct in_flight in_flight = {.slept_before_ns = slept_until(last_run, now_ns())};
-    struct proc_syscall raw;
+    struct call call;
     bool may_be_in_call = report->may_read_calls && !stat.kernel_thread && strchr("SD", stat.state);
-    if (may_be_in_call && proc_syscall(tid, &raw))
-        report_call(report, &thread, &raw, in_flight);
+    if (may_be_in_call && call_from_proc(tid, report->abi, &call))
+        report_call(report, &thread, call, in_flight);
     else if (!may_be_in_call || proc_thread_stat(tid, &stat)) /* it may have woken */
         report_state(report, &thread, stat.state, in_flight);
 }

@@ -41,15 +41,15 @@ static struct fd_cache_entry **slot_of(struct process_targets *process, unsigned
     return &process->fd_cache.items[descriptor];
 }
 
-void targets_forget_descriptors(struct thread *thread, unsigned first, unsigned last)
+void replay_close(void *self UNUSED, struct thread *thread, struct descriptor_range closed)
 {
     struct process_targets *process = of_process(thread->process);
     struct thread_history *history = &of_thread(thread)->history;
-    const struct fd_cache_entry *closed =
-        first < process->fd_cache.count ? process->fd_cache.items[first] : NULL;
-    if (closed && closed->operand.inode == history->request_inode)
+    const struct fd_cache_entry *first =
+        closed.first < process->fd_cache.count ? process->fd_cache.items[closed.first] : NULL;
+    if (first && first->operand.inode == history->request_inode)
         history->request_inode = 0;
-    fd_cache_forget(process, first, last);
+    fd_cache_forget(process, closed.first, closed.last);
 }
 
 static void set_cache_entry(struct fd_cache_entry **slot, struct operand operand,
@@ -62,13 +62,13 @@ static void set_cache_entry(struct fd_cache_entry **slot, struct operand operand
 
 /* Caches what /proc shows now. That held during the call too, unless it was closed since. */
 static void fill_cache_entry(struct fd_cache_entry **slot, const struct fd_context *ctx,
-                             int descriptor, const struct close_check *close_check)
+                             int descriptor, const struct later_closes *closes)
 {
-    if (close_check->was_closed(close_check->context, descriptor))
+    if (closes->include(closes, descriptor))
         return;
     struct operand operand = {0};
     operand_describe(&operand, ctx, descriptor, false);
-    if (!operand.fd_label || close_check->was_closed(close_check->context, descriptor)) {
+    if (!operand.fd_label || closes->include(closes, descriptor)) {
         /* The look-up may have described a newer socket with the same number. */
         channel_forget(ctx->channels, operand.inode);
         operand_clear(&operand);
@@ -111,7 +111,7 @@ static void refresh_socket_label(struct operand *operand, const struct fd_contex
 
 static void find_operand(struct operands *operands, struct process_targets *process,
                          const struct fd_context *ctx, const struct call *call,
-                         const struct close_check *close_check)
+                         const struct later_closes *closes)
 {
     int descriptor = (int)call->arguments[0];
     if (call->info->arguments[0] != ARG_DESCRIPTOR || call->info->id == SYSCALL_close ||
@@ -126,7 +126,7 @@ static void find_operand(struct operands *operands, struct process_targets *proc
         free_cache_entry(slot);
     }
     if (!*slot || call->end_ns > (*slot)->expires_ns)
-        fill_cache_entry(slot, ctx, descriptor, close_check);
+        fill_cache_entry(slot, ctx, descriptor, closes);
     if (!*slot)
         return;
     refresh_socket_label(&(*slot)->operand, ctx);
@@ -140,8 +140,8 @@ static struct fd_context replay_context(const struct thread *thread, int64_t now
     return ctx;
 }
 
-void targets_replay_call(struct thread *thread, const struct call *call, struct span *span,
-                         const struct close_check *close_check)
+void replay_call(void *self UNUSED, struct thread *thread, const struct call *call,
+                 struct span *span, const struct later_closes *closes)
 {
     struct process_targets *process = of_process(thread->process);
     struct thread_targets *own = of_thread(thread);
@@ -151,7 +151,7 @@ void targets_replay_call(struct thread *thread, const struct call *call, struct 
     struct call_state state = {.history = &own->history};
     own->last_run = (struct last_run){0};
     process->changes_unseen |= call->info->wait_rule == RULE_RING;
-    find_operand(&state.operands, process, &ctx, call, close_check);
+    find_operand(&state.operands, process, &ctx, call, closes);
 
     /* A poll's set was in memory that may have been reused. An epoll set still exists but may have
      * changed, which is good enough for a class and not for a label. */
@@ -178,17 +178,16 @@ void targets_replay_call(struct thread *thread, const struct call *call, struct 
     }
 }
 
-void targets_replay_in_flight(struct thread *thread, const struct call *call,
-                              struct in_flight *in_flight, const struct close_check *close_check)
+void replay_in_flight(void *self UNUSED, struct thread *thread, const struct call *call,
+                      struct in_flight *in_flight, const struct later_closes *closes)
 {
     struct target_caches *caches = &of_process(thread->process)->targets->caches;
     struct thread_targets *own = of_thread(thread);
     struct fd_context ctx = replay_context(thread, now_ns());
     struct call whole = *call;
-    struct proc_syscall asleep;
-    bool still_in_call = proc_syscall(ctx.tid, &asleep) &&
-                         asleep.arguments[0] == call->arguments[0] &&
-                         proc_identify_call(ctx.tid, call->abi, &asleep) == call->info;
+    struct call asleep;
+    bool still_in_call = call_from_proc(ctx.tid, call->abi, &asleep) && asleep.info == call->info &&
+                         asleep.arguments[0] == call->arguments[0];
     if (still_in_call)
         memcpy(whole.arguments, asleep.arguments, sizeof whole.arguments);
     if (call->began_untraced)
@@ -198,7 +197,7 @@ void targets_replay_in_flight(struct thread *thread, const struct call *call,
     if (still_in_call)
         call_state_capture(state, &ctx, &whole);
     if (still_in_call && (call->info->arguments[0] != ARG_DESCRIPTOR ||
-                          !close_check->was_closed(close_check->context, (int)call->arguments[0])))
+                          !closes->include(closes, (int)call->arguments[0])))
         describe_in_flight(caches, state, &ctx, &whole, thread->identity.name, in_flight);
     else
         in_flight->wait_class = classify_wait(

@@ -2,10 +2,11 @@
 #include "tracer/observers/targets/targets.h"
 
 #include "base/clock.h"
+#include "tracer/core/emit.h"
 #include "tracer/observers/targets/decode.h"
 #include "tracer/observers/targets/effects.h"
 #include "tracer/observers/targets/links.h"
-#include "tracer/os/memory.h"
+#include "tracer/observers/targets/replay.h"
 #include "tracer/os/proc.h"
 
 #include <limits.h>
@@ -24,14 +25,14 @@ static bool selects_rule(const struct selection *calls, enum wait_rule rule)
     return false;
 }
 
-static void *open_targets(const struct trace_context *context, char **error UNUSED)
+static void *open_targets(struct trace *trace, char **error UNUSED)
 {
-    const struct selection *calls = context->options->calls;
+    const struct selection *calls = trace->options->calls;
     if (!calls)
         return NULL;
     struct targets *targets = NEW(struct targets);
-    targets->context = context;
-    targets->caches = target_caches_new(context->options->follow, SEARCH_TIMEOUT_NS);
+    targets->trace = trace;
+    targets->caches = target_caches_new(trace->options->follow, SEARCH_TIMEOUT_NS);
     targets->selects_reads_and_writes =
         selects_rule(calls, RULE_READ) && selects_rule(calls, RULE_WRITE);
     return targets;
@@ -126,17 +127,14 @@ struct fd_context fd_context_of(const struct thread *thread, int64_t now)
 
 bool is_logged(const struct process *process, const struct span *span)
 {
-    const struct trace_options *options = of_process(process)->targets->context->options;
+    const struct trace_options *options = of_process(process)->targets->trace->options;
     return options->log_calls && span->duration_ns >= options->slow_ns;
 }
 
 static bool allows_unseen_changes(const struct thread *thread, const struct call *call)
 {
-    uint64_t flags = call->arguments[0];
-    if (call->info->id == SYSCALL_clone3 &&
-        read_memory(thread->identity.tid, call->arguments[0], &flags, sizeof flags) != sizeof flags)
-        return false;
-    if (call->info->id == SYSCALL_clone || call->info->id == SYSCALL_clone3)
+    uint64_t flags = call_clone_flags(thread->identity.tid, call);
+    if (call->info->traits & TRAIT_CLONES)
         return (flags & CLONE_FILES) && (!(flags & CLONE_THREAD) || (flags & CLONE_UNTRACED));
     return call->info->id == SYSCALL_io_uring_setup || call->info->id == SYSCALL_io_uring_enter;
 }
@@ -178,7 +176,7 @@ static void call_entered(void *self, struct thread *thread, const struct call *c
         learn_recipient(state, &ctx, call);
         note_io_entry(state, &ctx, call);
     }
-    if (call->selected && targets->context->options->log_calls)
+    if (call->selected && targets->trace->options->log_calls)
         state->has_timeout = call_timeout(thread->identity.tid, call, &state->timeout);
     forget_changed_links(targets->caches.links, call);
 }
@@ -242,11 +240,7 @@ static void report_reply(const struct thread *thread, const struct span *read, i
                          .wait_class = WAIT_BLOCKED,
                          .weight = read->weight,
                          .target = read->target};
-    emit(&of_process(thread->process)->targets->context->sink,
-         &(struct event){.kind = EVENT_SPAN,
-                         .process = &thread->process->identity,
-                         .thread = &thread->identity,
-                         .span = &reply});
+    emit_span(thread, &reply);
 }
 
 void label_span(struct thread *thread, struct call_state *state, const struct call *call,
@@ -288,15 +282,18 @@ static void call_in_flight(void *self, struct thread *thread, const struct call 
 }
 
 const struct observer targets_observer = {
-    .open = open_targets,
-    .close = close_targets,
-    .process_started = process_started,
-    .thread_started = thread_started,
-    .image_replaced = image_replaced,
-    .thread_ended = thread_ended,
-    .process_ended = process_ended,
+    .tasks = {.open = open_targets,
+              .close = close_targets,
+              .process_started = process_started,
+              .thread_started = thread_started,
+              .image_replaced = image_replaced,
+              .thread_ended = thread_ended,
+              .process_ended = process_ended},
     .call_entered = call_entered,
     .call_returned = call_returned,
     .call_finished = call_finished,
     .call_in_flight = call_in_flight,
+    .call_replayed = replay_call,
+    .replayed_in_flight = replay_in_flight,
+    .descriptors_closed = replay_close,
 };

@@ -4,7 +4,7 @@
 #include "tracer/observers/targets/target_caches.h"
 
 struct targets {
-    const struct trace_context *context;
+    struct trace *trace;
     struct target_caches caches;
     bool selects_reads_and_writes; /* so each channel's last I/O is known even under a filter */
 };

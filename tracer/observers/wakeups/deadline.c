@@ -8,57 +8,20 @@
 #include <string.h>
 #include <unistd.h>
 
-enum timed_wait { NOT_TIMED, SLEEP, POLLING, FAILS_WITH_ETIMEDOUT, FAILS_WITH_EAGAIN };
-
-static const uint8_t timed_waits[SYSCALL_COUNT] = {
-    [SYSCALL_nanosleep] = SLEEP,
-    [SYSCALL_clock_nanosleep] = SLEEP,
-    [SYSCALL_clock_nanosleep_time64] = SLEEP,
-    [SYSCALL_poll] = POLLING,
-    [SYSCALL_ppoll] = POLLING,
-    [SYSCALL_ppoll_time64] = POLLING,
-    [SYSCALL_select] = POLLING,
-    [SYSCALL__newselect] = POLLING,
-    [SYSCALL_pselect6] = POLLING,
-    [SYSCALL_pselect6_time64] = POLLING,
-    [SYSCALL_epoll_wait] = POLLING,
-    [SYSCALL_epoll_pwait] = POLLING,
-    [SYSCALL_epoll_pwait2] = POLLING,
-    [SYSCALL_futex] = FAILS_WITH_ETIMEDOUT,
-    [SYSCALL_futex_time64] = FAILS_WITH_ETIMEDOUT,
-    [SYSCALL_futex_wait] = FAILS_WITH_ETIMEDOUT,
-    [SYSCALL_futex_waitv] = FAILS_WITH_ETIMEDOUT,
-    [SYSCALL_mq_timedreceive] = FAILS_WITH_ETIMEDOUT,
-    [SYSCALL_mq_timedreceive_time64] = FAILS_WITH_ETIMEDOUT,
-    [SYSCALL_rt_sigtimedwait] = FAILS_WITH_EAGAIN,
-    [SYSCALL_rt_sigtimedwait_time64] = FAILS_WITH_EAGAIN,
-};
-
+/* Not waits for I/O or semaphores, whose timeouts are limits that the thread hopes not to reach. */
 bool is_timed_wait(const struct syscall_info *call)
 {
-    return timed_waits[call->id] != NOT_TIMED;
-}
-
-bool is_sleep(const struct syscall_info *call)
-{
-    return timed_waits[call->id] == SLEEP;
-}
-
-bool is_polling(const struct syscall_info *call)
-{
-    return timed_waits[call->id] == POLLING;
+    int64_t result;
+    return syscall_timeout_result(call, &result) &&
+           (call->wait_rule == RULE_SLEEP || call->wait_rule == RULE_POLL ||
+            call->wait_rule == RULE_FUTEX || call->wait_rule == RULE_IDLE ||
+            (call->traits & TRAIT_TIMEOUT_ETIMEDOUT));
 }
 
 bool timed_out(const struct call *call)
 {
-    switch (timed_waits[call->info->id]) {
-    case FAILS_WITH_ETIMEDOUT:
-        return call->result == -ETIMEDOUT;
-    case FAILS_WITH_EAGAIN:
-        return call->result == -EAGAIN;
-    default:
-        return call->result == 0;
-    }
+    int64_t result;
+    return syscall_timeout_result(call->info, &result) && call->result == result;
 }
 
 int64_t polling_slack(int64_t timeout_ns)

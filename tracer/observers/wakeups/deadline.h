@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "tracer/timeout.h"
+#include "tracer/core/timeout.h"
 
 /* Another clock is compared with CLOCK_MONOTONIC by reading it between two readings of that. If
  * those lie far apart, lattrace was preempted and tries again. */
@@ -15,9 +15,7 @@ bool is_timed_wait(const struct syscall_info *call);
 /* Whether this timed wait ended because its time was up. */
 bool timed_out(const struct call *call);
 
-bool is_sleep(const struct syscall_info *call);
 /* Whether it waits for descriptors: poll, select and epoll. */
-bool is_polling(const struct syscall_info *call);
 
 /* How far the kernel lets a poll of that length run over, at a normal priority. */
 int64_t polling_slack(int64_t timeout_ns);

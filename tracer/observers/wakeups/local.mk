@@ -3,7 +3,6 @@ liblattrace_a_SOURCES += \
 	%D%/cgroup.c %D%/cgroup.h \
 	%D%/deadline.c %D%/deadline.h \
 	%D%/proc_snapshot.c %D%/proc_snapshot.h \
-	%D%/sparing.c %D%/sparing.h \
 	%D%/suspects.c %D%/suspects.h \
 	%D%/switch_log.c %D%/switch_log.h \
 	%D%/timerfd.c %D%/timerfd.h \

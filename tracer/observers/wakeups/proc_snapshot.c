@@ -10,15 +10,6 @@
 #include <string.h>
 #include <unistd.h>
 
-static int64_t cpu_time(pid_t tid)
-{
-    struct proc_schedstat schedstat;
-    if (proc_schedstat(tid, &schedstat))
-        return schedstat.cpu_ns;
-    struct proc_stat stat;
-    return proc_thread_stat(tid, &stat) ? stat.user_ns + stat.kernel_ns : 0;
-}
-
 static int by_tid(const void *left, const void *right)
 {
     const struct cpu_share *a = left, *b = right;
@@ -41,7 +32,9 @@ static void list_tasks(struct proc_snapshot *snapshot, bool with_times)
     ARRAY_FOREACH (pid, &processes) {
         pid_list threads = proc_list_threads(*pid);
         ARRAY_FOREACH (tid, &threads)
-            add_task(snapshot, (struct cpu_share){*pid, *tid, with_times ? cpu_time(*tid) : 0});
+            add_task(snapshot,
+                     (struct cpu_share){*pid, *tid,
+                                        with_times ? MAX(proc_cpu_time(*tid, &(bool){0}), 0) : 0});
         free(threads.items);
     }
     free(processes.items);

@@ -2,7 +2,7 @@
  * saved before it happens. */
 #pragma once
 
-#include "tracer/observer.h"
+#include "tracer/core/hooks.h"
 
 struct timerfd {
     int descriptor;

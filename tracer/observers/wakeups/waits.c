@@ -41,8 +41,8 @@ bool waits_call_entered(struct thread_waits *waits, const struct call *call)
     if (call->info->id == SYSCALL_read)
         waits->call.is_wait = timerfds_read_entered(&process->timers, tid, call);
     else
-        waits->call.is_wait =
-            waits->call.has_timeout || (is_polling(call->info) && process->timers.count);
+        waits->call.is_wait = waits->call.has_timeout ||
+                              (call->info->wait_rule == RULE_POLL && process->timers.count);
     if (!waits->call.is_wait)
         return false;
     if (!process->knows_offsets)
@@ -54,7 +54,7 @@ bool waits_call_entered(struct thread_waits *waits, const struct call *call)
 }
 
 /* A longer delay after the entry stop counts as lateness, as it does for the thread. Also, without
- * perf a long run-queue wait at the exit shifts the engine's estimate of the start. */
+ * perf a long run-queue wait at the exit shifts the tracer's estimate of the start. */
 static int64_t start_of(const struct thread_waits *waits, const struct call *call)
 {
     return MIN(call->start_ns, waits->call.entered_ns + RESUMING_NS);
@@ -133,7 +133,7 @@ static void add_detail(const struct thread_waits *waits, const struct wait *wait
         .timer_wait_ns = wakeup->overdue_ns ? 0 : timer_wait_ns,
         .cpu_wait_ns = cpu_wait_ns,
     };
-    if (is_polling(waits->call.info) && !is_realtime(wakeup->stat.policy))
+    if (waits->call.info->wait_rule == RULE_POLL && !is_realtime(wakeup->stat.policy))
         wakeup->polling_slack_ns = polling_slack(waits->call.timeout.ns);
 }
 
@@ -143,7 +143,7 @@ static bool is_missed_period(const struct thread_waits *waits, const struct call
 {
     if (call->info->id == SYSCALL_read)
         return true;
-    return is_sleep(call->info) && waits->last_deadline_ns &&
+    return call->info->wait_rule == RULE_SLEEP && waits->last_deadline_ns &&
            waits->call.deadline_ns > waits->last_deadline_ns;
 }
 
@@ -161,7 +161,7 @@ bool waits_call_finished(struct thread_waits *waits, const struct call *call,
     struct wait wait = {start_of(waits, call), call->end_ns, cpu_wait_of(waits, call)};
     waits->cpu_wait_at_last_end_ns = waits->call.cpu_wait_at_return_ns;
     if (deadline_ns == UNMEASURED) {
-        if (is_polling(call->info))
+        if (call->info->wait_rule == RULE_POLL)
             waits->last_poll = wait;
         return false;
     }

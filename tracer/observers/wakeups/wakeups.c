@@ -1,6 +1,6 @@
 /* --wakeups: how long after the deadline that it asked for a thread runs again. */
+#include "tracer/core/emit.h"
 #include "tracer/observers/wakeups/cause_worker.h"
-#include "tracer/observers/wakeups/sparing.h"
 #include "tracer/observers/wakeups/waits.h"
 #include "tracer/os/perf_ring.h"
 #include "tracer/os/refusal.h"
@@ -12,8 +12,7 @@
 #define CGROUP_LIFETIME_NS NS_PER_S
 
 struct wakeups {
-    const struct trace_context *context;
-    struct sparing sparing;
+    struct trace *trace;
     struct switch_log *log;
     struct cause_worker *worker; /* NULL while no process is traced */
     size_t process_count;
@@ -29,7 +28,6 @@ struct process_wakeups {
 
 struct thread_wakeups {
     struct thread_waits waits;
-    struct sparing_thread sparing;
 };
 
 static struct thread_wakeups *state_of(const struct thread *thread)
@@ -42,7 +40,7 @@ static bool needs_call(void *observer UNUSED, const struct syscall_info *call)
     return waits_need_call(call);
 }
 
-static bool is_wait(struct thread *thread, const struct call *call)
+static bool needs_thread(void *observer UNUSED, struct thread *thread, const struct call *call)
 {
     return waits_call_entered(&state_of(thread)->waits, call);
 }
@@ -63,7 +61,7 @@ static const char *cgroup_of(struct wakeups *self, const struct thread *thread)
  * delays that. Taking the lowest real-time priority, if permitted, ends this priority inversion. */
 static void avoid_priority_inversion(struct wakeups *self, const struct thread *thread)
 {
-    if (self->met_realtime_thread || self->context->options->calls)
+    if (self->met_realtime_thread || self->trace->options->calls)
         return;
     int policy = sched_getscheduler(thread->identity.tid) & ~SCHED_RESET_ON_FORK;
     self->met_realtime_thread = is_realtime(policy);
@@ -75,13 +73,11 @@ static void avoid_priority_inversion(struct wakeups *self, const struct thread *
 static void call_entered(void *observer, struct thread *thread, const struct call *call)
 {
     struct wakeups *self = observer;
-    bool waits = is_wait(thread, call);
-    if (waits) {
+    if (waits_call_entered(&state_of(thread)->waits, call)) {
         avoid_priority_inversion(self, thread);
         /* Throttling is a difference, so its first reading must come before the wait. */
         cgroup_of(self, thread);
     }
-    sparing_note_call(&self->sparing, &state_of(thread)->sparing, call, waits);
 }
 
 static void call_returned(void *observer UNUSED, struct thread *thread, const struct call *call,
@@ -98,7 +94,7 @@ static void call_finished(void *observer, struct thread *thread, const struct ca
     if (span->unfinished || !waits_call_finished(&state_of(thread)->waits, call, &wakeup))
         return;
     if (!wakeup.has_detail || wakeup.span.duration_ns < SUSPICIOUS_NS || !self->worker) {
-        deliver_wakeup(&self->context->sink, &wakeup, NULL);
+        deliver_wakeup(&self->trace->sink, &wakeup, NULL);
         return;
     }
     wakeup.cgroup = cgroup_of(self, thread);
@@ -125,7 +121,6 @@ static void thread_started(void *observer, struct thread *thread, const struct o
                                          .schedstat = -1,
                                          .cpu_wait_at_last_end_ns = UNMEASURED,
                                          .timer_slack_ns = inherited_timer_slack(observer, origin)};
-    state->sparing.thread = thread;
     thread->observed[OBSERVER_WAKEUPS] = state;
 }
 
@@ -136,14 +131,12 @@ static void image_replaced(void *observer UNUSED, struct thread *thread)
     waits_close_files(&state->waits);
     state->waits.process->knows_offsets = false;
     state->waits.process->timers.count = 0;
-    sparing_start_afresh(&state->sparing);
 }
 
 static void thread_ended(void *observer UNUSED, struct thread *thread)
 {
     struct thread_wakeups *state = state_of(thread);
     waits_close_files(&state->waits);
-    sparing_forget(&state->sparing);
     free(state);
     thread->observed[OBSERVER_WAKEUPS] = NULL;
 }
@@ -151,13 +144,13 @@ static void thread_ended(void *observer UNUSED, struct thread *thread)
 static void explain_missing_log(const struct wakeups *self, int error)
 {
     AUTO_FREE char *cause = explain_cpu_wide_refusal(error);
-    emit_caveat(self->context, NULL,
+    emit_caveat(self->trace, NULL,
                 "suspects are inferred from /proc, as the tasks on a CPU cannot be seen: %s",
                 cause);
     struct perf_event_attr switches = {.config = PERF_COUNT_SW_DUMMY, .context_switch = 1};
     AUTO_CLOSE int own_switches = perf_open_software(&switches, 0, -1);
     if (own_switches < 0)
-        emit_caveat(self->context, NULL,
+        emit_caveat(self->trace, NULL,
                     "without perf events, the wait for the timer includes the wait for lattrace");
 }
 
@@ -166,13 +159,13 @@ static void start_worker(struct wakeups *self)
     self->log = switch_log_open();
     if (!self->log)
         explain_missing_log(self, errno);
-    self->worker = cause_worker_start(self->context->sink, self->log);
+    self->worker = cause_worker_start(self->trace->sink, self->log);
     if (!self->worker)
-        emit_caveat(self->context, NULL,
+        emit_caveat(self->trace, NULL,
                     "late wake-ups have no suspects, as lattrace cannot start a thread; raise the "
                     "limit with ulimit -u");
-    if (self->context->options->budget > 0)
-        emit_caveat(self->context, NULL,
+    if (self->trace->options->budget > 0)
+        emit_caveat(self->trace, NULL,
                     "wake-ups are missed while --budget lets a thread run free, and not estimated");
 }
 
@@ -199,12 +192,6 @@ static void process_ended(void *observer, struct process *process)
     switch_log_close(self->log);
 }
 
-static int64_t tick(void *observer, int64_t now)
-{
-    struct wakeups *self = observer;
-    return sparing_review(&self->sparing, now);
-}
-
 static void flush(void *observer)
 {
     struct wakeups *self = observer;
@@ -212,34 +199,33 @@ static void flush(void *observer)
         cause_worker_flush(self->worker);
 }
 
-static void *open_wakeups(const struct trace_context *context, char **error)
+static void *open_wakeups(struct trace *trace, char **error)
 {
-    if (!context->options->wakeups)
+    if (!trace->options->wakeups)
         return NULL;
-    if (context->options->in_process) {
+    if (trace->options->in_process) {
         *error = copy_text("--wakeups reads each deadline at a stop, and --inline makes none; "
                            "leave out one of them");
         return NULL;
     }
     struct wakeups *self = NEW(struct wakeups);
-    self->context = context;
-    self->sparing = (struct sparing){.context = context, .is_wait = is_wait};
+    self->trace = trace;
     self->own_timer_slack_ns = prctl(PR_GET_TIMERSLACK);
     return self;
 }
 
 const struct observer wakeups_observer = {
-    .open = open_wakeups,
-    .close = free,
+    .tasks = {.open = open_wakeups,
+              .close = free,
+              .process_started = process_started,
+              .thread_started = thread_started,
+              .image_replaced = image_replaced,
+              .thread_ended = thread_ended,
+              .process_ended = process_ended,
+              .flush = flush},
     .needs_call = needs_call,
-    .process_started = process_started,
-    .thread_started = thread_started,
-    .image_replaced = image_replaced,
-    .thread_ended = thread_ended,
-    .process_ended = process_ended,
+    .needs_thread = needs_thread,
     .call_entered = call_entered,
     .call_returned = call_returned,
     .call_finished = call_finished,
-    .tick = tick,
-    .flush = flush,
 };

@@ -158,7 +158,7 @@ struct injection *injection_begin(pid_t tid, int memory, const struct code_cave 
     return memcpy(NEW(struct injection), &injection, sizeof injection);
 }
 
-/* Uses WNOWAIT, because an unexpected stop must be left for the engine to handle. */
+/* Uses WNOWAIT, because an unexpected stop must be left for ptrace to handle. */
 static int await_stop(pid_t tid)
 {
     sigset_t child_signal;

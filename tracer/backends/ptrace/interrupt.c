@@ -1,0 +1,55 @@
+#include "tracer/backends/ptrace/interrupt.h"
+
+#include "base/clock.h"
+#include "tracer/backends/ptrace/calls.h"
+#include "tracer/backends/ptrace/state.h"
+
+void resume(struct tracee *tracee, int signal)
+{
+    struct thread *thread = &tracee->thread;
+    bool syscall_stops = stop_reasons(thread) & SYSCALL_STOP_REASONS;
+    if (should_interrupt(thread))
+        tracee_interrupt(tracee);
+    /* Its exit will not be seen. This happens only while detaching. */
+    if (!syscall_stops && call_stack_state(&thread->calls) == CALL_RUNNING)
+        call_stack_abandon(&thread->calls, thread->calls.top->outer);
+    tracee_resume(tracee, syscall_stops, signal);
+}
+
+static void seek_stop_of_free_thread(struct tracee *tracee)
+{
+    struct safe_interrupt *attempt = &tracee->interrupt;
+    bool has_perf = ptracer_of(tracee->thread.process)->clocks.available[CLOCK_KIND_SWITCHES];
+    if (now_ns() >= attempt->next_check_ns) {
+        if (is_in_ptrace_stop(tracee))
+            return;
+        if (safe_interrupt_check(attempt, &tracee->thread, presume_call(tracee), has_perf)) {
+            tracee_interrupt(tracee);
+            return;
+        }
+    }
+    thread_set_timer(&tracee->thread, attempt->next_check_ns);
+}
+
+void seek_stop(struct tracee *tracee)
+{
+    /* A stopped thread is seen to when it is resumed. */
+    if (!is_running(tracee) || interrupt_is_pending(tracee))
+        return;
+    unsigned reasons = stop_reasons(&tracee->thread);
+    if (run_state(tracee) != RUN_FREE || (reasons & STOP_TO_SAMPLE)) {
+        if (should_interrupt(&tracee->thread))
+            tracee_interrupt_unless_stopped(tracee);
+    } else if (reasons) {
+        seek_stop_of_free_thread(tracee);
+    } else {
+        safe_interrupt_end(&tracee->interrupt);
+    }
+}
+
+void seek_stops(struct process *process)
+{
+    struct thread *thread;
+    LIST_FOREACH (thread, &process->threads, siblings)
+        seek_stop(tracee_of(thread));
+}

@@ -1,0 +1,34 @@
+/* Undoes what tracing does to blocked calls. PTRACE_INTERRUPT, or an ignored signal that only a
+ * traced process is woken for, makes some calls fail with EINTR. Those are restarted. A restart
+ * renews a relative timeout, and an argument once changed would stay so if lattrace died. So
+ * lattrace keeps the deadline itself, and ends the call there with the result of a timeout. */
+#pragma once
+
+#include "tracer/backends/ptrace/tracee.h"
+
+bool restart_may_be_needed(const struct tracee *tracee, const struct call *call, int64_t result);
+
+/* At an entry stop that an interrupt raced with, and whose transfer it may yet cut short. Returns
+ * whether the thread was sent back to enter the call again. */
+bool restart_before_transfer(const struct tracee *tracee, const struct call *entry);
+
+/* The rest concern the tracee's current call. */
+
+/* At the exit stop. Returns the result that the program gets, unless it sets STOP_TO_RESTART. */
+int64_t restart_check_exit(struct tracee *tracee, int64_t result);
+
+/* On the way to signal delivery, with SIGNAL about to be passed on, or NULL. Returns the result as
+ * it now stands. */
+int64_t restart_or_end_call(struct tracee *tracee, int64_t result, const siginfo_t *signal);
+
+/* Whether an ignored signal now would make the call fail, and if so whether a restart would
+ * lengthen its timeout by much. */
+enum eintr_risk { EINTR_IMPOSSIBLE, EINTR_POSSIBLE, EINTR_POSSIBLE_LATE_IN_TIMEOUT };
+enum eintr_risk restart_eintr_risk(const struct tracee *tracee);
+
+/* Before resuming a thread from the way to signal delivery. */
+void restart_let_sibling_take_signal(struct tracee *tracee);
+
+void restart_entered(struct tracee *tracee, const struct call *entry);
+void restart_note_signal(struct tracee *tracee, const siginfo_t *signal);
+void restart_timer_expired(struct tracee *tracee, int64_t now);

@@ -1,0 +1,9 @@
+liblattrace_a_SOURCES += \
+	%D%/budget.c %D%/budget.h \
+	%D%/estimate.c %D%/estimate.h \
+	%D%/observer_stops.c %D%/observer_stops.h \
+	%D%/policy.c %D%/policy.h \
+	%D%/safe_interrupt.c %D%/safe_interrupt.h \
+	%D%/sample_guard.c %D%/sample_guard.h \
+	%D%/state.h \
+	%D%/transfer.c %D%/transfer.h

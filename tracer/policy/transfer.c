@@ -1,0 +1,83 @@
+#include "tracer/policy/transfer.h"
+
+#include "tracer/os/proc.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/major.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/sysmacros.h>
+
+enum { ZERO_MINOR = 5, RANDOM_MINOR = 8, URANDOM_MINOR = 9 };
+
+static mode_t file_type(pid_t tid, uint64_t descriptor)
+{
+    struct stat file;
+    return proc_stat_descriptor(tid, (int)descriptor, &file) ? file.st_mode & S_IFMT : 0;
+}
+
+static bool may_sleep_part_way(pid_t tid, const struct call *call)
+{
+    const struct syscall_info *info = call->info;
+    if (!(info->traits & TRAIT_CAN_BE_CUT_SHORT))
+        return false;
+    int flags_index = syscall_argument(info, ARG_MESSAGE_FLAGS);
+    uint64_t flags = flags_index < 0 ? 0 : call->arguments[flags_index];
+    if (flags & MSG_DONTWAIT)
+        return false;
+    if (info->wait_rule == RULE_READ)
+        return (flags & MSG_WAITALL) || info->id == SYSCALL_recvmmsg;
+    if (info->id != SYSCALL_write)
+        return syscall_argument(info, ARG_DESCRIPTOR) != 0 || info->id == SYSCALL_splice ||
+               info->id == SYSCALL_sendfile || file_type(tid, call->arguments[0]) != S_IFREG;
+    /* A write to a file heeds only fatal signals, and a small one to a pipe is all or nothing. */
+    mode_t type = call->arguments[2] > 1 ? file_type(tid, call->arguments[0]) : 0;
+    return type == S_IFSOCK || type == S_IFCHR ||
+           (type == S_IFIFO && call->arguments[2] > PIPE_BUF);
+}
+
+static bool reads_endless_source(pid_t tid, const struct call *call)
+{
+    struct stat file;
+    if (call->info->id != SYSCALL_read)
+        return call->info->id == SYSCALL_getrandom;
+    if (!proc_stat_descriptor(tid, (int)call->arguments[0], &file) || !S_ISCHR(file.st_mode))
+        return false;
+    unsigned minor = minor(file.st_rdev);
+    return major(file.st_rdev) == MEM_MAJOR &&
+           (minor == ZERO_MINOR || minor == RANDOM_MINOR || minor == URANDOM_MINOR);
+}
+
+static bool never_blocks(pid_t tid, const struct call *call)
+{
+    char name[32];
+    if (call->info->wait_rule != RULE_WRITE && call->info->wait_rule != RULE_READ)
+        return false;
+    snprintf(name, sizeof name, "fdinfo/%d", (int)call->arguments[0]);
+    AUTO_FREE char *info = proc_read(tid, name);
+    return info && (proc_number(info, "flags", 8) & O_NONBLOCK);
+}
+
+bool call_could_be_cut_short(pid_t tid, const struct call *call)
+{
+    return (may_sleep_part_way(tid, call) && !never_blocks(tid, call)) ||
+           reads_endless_source(tid, call);
+}
+
+bool is_in_transfer(const struct thread *thread)
+{
+    enum open_call_state state = call_stack_state(&thread->calls);
+    return (state == CALL_RUNNING || state == CALL_PRESUMED) &&
+           call_could_be_cut_short(thread->identity.tid, &thread->calls.top->call);
+}
+
+bool is_repeatable_short_read(pid_t tid, const struct call *call, int64_t result)
+{
+    /* Larger requests than this are short of their own accord on some kernel. */
+    const uint64_t largest_whole_request = (32 << 20) - 1;
+    uint64_t size = call->arguments[call->info->id == SYSCALL_getrandom ? 1 : 2];
+    /* They look for signals between pages. */
+    return result > 0 && result % PIPE_BUF == 0 &&
+           (uint64_t)result < MIN(size, largest_whole_request) && reads_endless_source(tid, call);
+}
