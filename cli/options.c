@@ -250,8 +250,6 @@ static void fill_report_options(struct options *options)
     options->report.histogram_calls = options->histogram_calls;
     options->report.rank_idle = given[OPT_IDLE];
     options->line_style.json = options->format_forced && options->format == FORMAT_JSON;
-    options->live = given[OPT_LIVE];
-    options->quiet = given['q'];
 }
 
 bool options_parse(struct options *options, int argc, char **argv)

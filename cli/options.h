@@ -28,8 +28,6 @@ struct options {
 
     int64_t for_ns;   /* 0: until the end */
     int64_t every_ns; /* 0: one report */
-    bool live;
-    bool quiet;
     word_list outputs;
     bool format_forced;
     enum format format;

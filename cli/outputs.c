@@ -97,7 +97,7 @@ static bool add_outputs(struct outputs *outputs)
     if (options->recording.lines)
         find_place_for_lines(outputs);
     ARRAY_FOREACH (output, &outputs->list) {
-        if (options->live && output->takes_lines && is_on_terminal(output)) {
+        if (options->given[OPT_LIVE] && output->takes_lines && is_on_terminal(output)) {
             print_error("--live needs the whole screen: send the lines of -C or --slow to a file "
                         "with -o FILE.txt");
             return false;
@@ -125,7 +125,7 @@ struct outputs *outputs_open(const struct options *options)
     outputs->options = options;
     standard_streams_open(&outputs->standard);
     outputs->console =
-        (struct console){.stream = outputs->standard.errors, .quiet = options->quiet};
+        (struct console){.stream = outputs->standard.errors, .quiet = options->given['q']};
     bool opened = add_outputs(outputs);
     watch_outputs(outputs);
     if (opened)

@@ -113,7 +113,7 @@ int run_session(const struct options *options, struct outputs *outputs)
     struct session session = {
         .options = options, .outputs = outputs, .console = outputs_console(outputs)};
     AUTO_FREE char *error = NULL;
-    if (options->live && !(session.live = live_open(&options->report, &error))) {
+    if (options->given[OPT_LIVE] && !(session.live = live_open(&options->report, &error))) {
         print_error("%s", error);
         return W_EXITCODE(EXIT_LATTRACE_FAILED, 0);
     }

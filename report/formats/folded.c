@@ -4,48 +4,26 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* A frame and those that lead to it. */
-struct path {
-    const char *name;
-    const struct path *outer;
-};
-
-/* The format has no escape for its separator, which Rust and Java names can hold. */
-static void write_name(FILE *out, const char *name)
-{
-    const char *separator;
-    for (; (separator = strchr(name, ';')); name = separator + 1)
-        fprintf(out, "%.*s:", (int)(separator - name), name);
-    fputs(name, out);
-}
-
-static void write_path(FILE *out, const struct path *path)
-{
-    if (path->outer) {
-        write_path(out, path->outer);
-        fputc(';', out);
-    }
-    write_name(out, path->name);
-}
-
-static void write_children(FILE *out, const struct stack_node *parent, const struct path *outer)
+/* PREFIX is the path to PARENT with a ";" after each frame. */
+static void write_children(FILE *out, const struct stack_node *parent, const char *prefix)
 {
     ARRAY_FOREACH (child, &parent->children) {
-        struct path path = {(*child)->name, outer};
-        if ((*child)->self_ns > 0) {
-            write_path(out, &path);
-            fprintf(out, " %" PRId64 "\n", (*child)->self_ns);
-        }
-        write_children(out, *child, &path);
+        AUTO_FREE char *path = format_text("%s%s", prefix, (*child)->name);
+        /* The format has no escape for its separator, which Rust and Java names can hold. */
+        for (char *at = path + strlen(prefix); (at = strchr(at, ';'));)
+            *at = ':';
+        if ((*child)->self_ns > 0)
+            fprintf(out, "%s %" PRId64 "\n", path, (*child)->self_ns);
+        AUTO_FREE char *child_prefix = format_text("%s;", path);
+        write_children(out, *child, child_prefix);
     }
 }
 
 void write_folded(FILE *out, const struct profile *profile, const struct report_options *options)
 {
-    stack_set_list sets = stack_sets_new(profile, options);
-    ARRAY_FOREACH (set, &sets) {
-        struct path kind = {set->key, NULL};
-        write_children(out, set->root, sets.count > 1 ? &kind : NULL);
+    struct stack_set sets[STACK_SET_COUNT];
+    for (size_t i = 0, count = stack_sets_new(sets, profile, options); i < count; i++) {
+        write_children(out, sets[i].root, count > 1 ? short_text("%s;", sets[i].key).text : "");
+        stack_tree_free(sets[i].root);
     }
-    stack_sets_free(&sets);
 }

@@ -21,23 +21,24 @@ static void begin_image(FILE *out, const struct profile *profile, int height)
 
 void write_svg(FILE *out, const struct profile *profile, const struct report_options *options)
 {
-    stack_set_list sets = stack_sets_new(profile, options);
-    int top = 3 * MARGIN, height = top + (sets.count ? 0 : 2 * MARGIN);
-    ARRAY_FOREACH (set, &sets)
+    struct stack_set sets[STACK_SET_COUNT];
+    size_t count = stack_sets_new(sets, profile, options);
+    int top = 3 * MARGIN, height = top + (count ? 0 : 2 * MARGIN);
+    for (struct stack_set *set = sets; set < sets + count; set++)
         height += flame_height(set) + MARGIN;
 
     begin_image(out, profile, height);
-    ARRAY_FOREACH (set, &sets) {
+    for (struct stack_set *set = sets; set < sets + count; set++) {
         fprintf(out, "\n<svg x=\"1%%\" y=\"%d\" width=\"98%%\">\n", top);
         flame_write(out, set);
         fputs("</svg>", out);
         top += flame_height(set) + MARGIN;
+        stack_tree_free(set->root);
     }
-    if (sets.count == 0)
+    if (count == 0)
         fprintf(out,
                 "\n<text x=\"1%%\" y=\"%d\">This run has no stacks. "
                 "-k records those of syscalls, and --cpu those on a CPU.</text>",
                 top + MARGIN);
     fprintf(out, "\n<script><![CDATA[\n%s]]></script>\n</svg>\n", flame_js);
-    stack_sets_free(&sets);
 }

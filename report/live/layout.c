@@ -171,13 +171,13 @@ static void lay_out_list(struct screen *body, struct live_state *state)
     }
     struct screen all = {.width = body->width};
     add_table(&all, table, state);
-    all.lines.items[1 + state->cursor].style = SCREEN_SELECTED;
 
     size_t height = MAX(body->height, 2) - 1;
     state->scroll = MIN(state->scroll, MIN(state->cursor, MAX(table->rows.count, height) - height));
     state->scroll = MAX(state->scroll + height, state->cursor + 1) - height;
     screen_copy(body, &all, 0, 1);
     screen_copy(body, &all, 1 + state->scroll, height);
+    body->lines.items[1 + state->cursor - state->scroll].style = SCREEN_SELECTED;
     screen_clear(&all);
 }
 

@@ -176,8 +176,7 @@ static void handle_key(struct live_view *live, int key)
 
 bool live_handle_input(struct live_view *live)
 {
-    int key;
-    while ((key = terminal_next_key()) != ERR) {
+    for (int key; terminal_descriptor() >= 0 && (key = getch()) != ERR;) {
         if (key == 'q')
             return false;
         handle_key(live, key);

@@ -193,8 +193,3 @@ void terminal_draw(const struct screen *screen)
         draw_line(y, &screen->lines.items[y]);
     refresh();
 }
-
-int terminal_next_key(void)
-{
-    return shown ? getch() : ERR;
-}

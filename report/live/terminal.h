@@ -15,6 +15,3 @@ bool terminal_is_gone(void);
 /* An empty screen of the size that the terminal has now. */
 struct screen terminal_blank_screen(void);
 void terminal_draw(const struct screen *screen);
-
-/* A character, one of the KEY_ codes of ncurses, or ERR if none is waiting. */
-int terminal_next_key(void);

@@ -69,8 +69,8 @@ static void read_process(struct reader *reader, json_t *object, void *profile)
 
 static void read_suspect(struct reader *reader, json_t *object, void *outlier)
 {
-    struct named_suspect suspect = {read_text(reader, object, "description"),
-                                    read_flag(reader, object, "seen")};
+    struct suspect suspect = {read_text(reader, object, "description"),
+                              read_flag(reader, object, "seen")};
     ARRAY_PUSH(&((struct outlier *)outlier)->suspects, suspect);
 }
 

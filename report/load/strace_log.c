@@ -244,30 +244,30 @@ bool strace_log_had_tids(const struct strace_log *log)
     return log->file.had_tids;
 }
 
-static void emit_text(struct strace_log *log, enum event_kind kind, char *text)
+static void emit_text(struct strace_log *log, enum event_kind kind, const char *text)
 {
     emit(&log->joiner.tasks.sink, &(struct event){.kind = kind, .text = text});
-    free(text);
 }
 
 static void add_caveats(struct strace_log *log)
 {
     emit_text(log, EVENT_CAVEAT,
-              copy_text("read from a log of strace: times include strace's overhead, often "
-                        "tens of microseconds a call"));
+              "read from a log of strace: times include strace's overhead, often "
+              "tens of microseconds a call");
     if (!log->clock.kind)
         emit_text(log, EVENT_CAVEAT,
-                  copy_text("the log has no timestamps (strace -tt), so the run's length "
-                            "counts only time in calls"));
+                  "the log has no timestamps (strace -tt), so the run's length "
+                  "counts only time in calls");
     if (log->tids.unknown_origins > 1)
         emit_text(log, EVENT_CAVEAT,
-                  copy_text("the log does not show where some threads came from, so each of "
-                            "those counts as a process"));
+                  "the log does not show where some threads came from, so each of "
+                  "those counts as a process");
+    AUTO_FREE char *warning =
+        format_text("%s line%s of the log could not be read; the first is line %s",
+                    format_count(log->unreadable).text, plural(log->unreadable),
+                    format_count(log->first_unreadable).text);
     if (log->unreadable)
-        emit_text(log, EVENT_WARNING,
-                  format_text("%s line%s of the log could not be read; the first is line %s",
-                              format_count(log->unreadable).text, plural(log->unreadable),
-                              format_count(log->first_unreadable).text));
+        emit_text(log, EVENT_WARNING, warning);
 }
 
 bool strace_log_finish(struct strace_log *log)

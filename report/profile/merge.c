@@ -14,7 +14,7 @@ static struct outlier copy_outlier(const struct outlier *from)
     memset(&copy.suspects, 0, sizeof copy.suspects);
     ARRAY_FOREACH (suspect, &from->suspects)
         ARRAY_PUSH(&copy.suspects,
-                   (struct named_suspect){copy_text(suspect->description), suspect->seen});
+                   (struct suspect){copy_text(suspect->description), suspect->seen});
     return copy;
 }
 

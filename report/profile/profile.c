@@ -52,10 +52,7 @@ void profile_free(struct profile *profile)
 struct process_profile *profile_find_process(const struct profile *profile, const char *host,
                                              uint64_t id)
 {
-    struct process_profile key;
-    key.id = id;
-    key.host = (char *)host;
-    return hash_lookup(profile->process_index, &key);
+    return hash_lookup(profile->process_index, &(struct process_profile){id, .host = (char *)host});
 }
 
 struct process_profile *profile_process(struct profile *profile, const char *host, uint64_t id)
@@ -99,7 +96,7 @@ void outlier_clear(struct outlier *outlier)
     free(outlier->arguments);
     free(outlier->policy);
     ARRAY_FOREACH (suspect, &outlier->suspects)
-        free(suspect->description);
+        free((char *)suspect->description);
     free(outlier->suspects.items);
 }
 

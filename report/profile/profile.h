@@ -65,11 +65,6 @@ struct process_profile {
     Hash_table *row_index, *thread_names;
 };
 
-struct named_suspect {
-    char *description;
-    bool seen;
-};
-
 /* One of the slowest spans. */
 struct outlier {
     int64_t unix_us; /* when it began, or UNMEASURED */
@@ -82,7 +77,7 @@ struct outlier {
     /* For wake-ups; else NULL, UNMEASURED or empty. */
     char *policy;
     int64_t cpu, timer_slack_ns, timer_wait_ns, cpu_wait_ns;
-    ARRAY_OF(struct named_suspect) suspects;
+    ARRAY_OF(struct suspect) suspects; /* it owns their descriptions */
 };
 
 typedef ARRAY_OF(struct outlier) outlier_list;

@@ -184,9 +184,8 @@ static void add_outlier(struct aggregator *aggregator, const struct event *event
         .cpu_wait_ns = detail->cpu_wait_ns,
     };
     for (size_t i = 0; i < detail->suspect_count; i++)
-        ARRAY_PUSH(&outlier.suspects,
-                   (struct named_suspect){escape_text(detail->suspects[i].description),
-                                          detail->suspects[i].seen});
+        ARRAY_PUSH(&outlier.suspects, (struct suspect){escape_text(detail->suspects[i].description),
+                                                       detail->suspects[i].seen});
     profile_add_outlier(aggregator->profile, span->kind, &outlier);
 }
 
@@ -332,21 +331,20 @@ static struct stats *row_for(const struct aggregate *aggregate, enum row_kind ki
 static void divide_into_rows(const struct aggregate *aggregate)
 {
     const struct stats *stats = &aggregate->stats;
-    AUTO_FREE char *operation = escape_text(aggregate->key.operation);
-    AUTO_FREE char *target = escape_text(aggregate->key.target);
-    if (aggregate->key.kind == ROW_SYSCALL) {
+    const struct aggregate_key *key = &aggregate->key;
+    AUTO_FREE char *operation = escape_text(key->operation);
+    AUTO_FREE char *target = escape_text(key->target);
+    if (key->kind == ROW_SYSCALL) {
         stats_merge(row_for(aggregate, ROW_SYSCALL, operation, ""), stats);
         stats_merge(row_for(aggregate, ROW_THREAD, operation, ""), stats);
         if (target)
             stats_merge(row_for(aggregate, ROW_TARGET, operation, target), stats);
-    } else if (aggregate->key.kind != ROW_SAMPLE) {
-        stats_merge(row_for(aggregate, aggregate->key.kind, "", target ? target : "(unknown)"),
-                    stats);
+    } else if (key->kind != ROW_SAMPLE) {
+        stats_merge(row_for(aggregate, key->kind, "", target ? target : "(unknown)"), stats);
     }
-    if (aggregate->key.stack &&
-        (aggregate->key.kind == ROW_SYSCALL || aggregate->key.kind == ROW_SAMPLE)) {
-        AUTO_FREE char *stack = stack_as_text(aggregate->key.stack);
-        enum row_kind kind = aggregate->key.kind == ROW_SAMPLE ? ROW_SAMPLE : ROW_STACK;
+    if (key->stack && (key->kind == ROW_SYSCALL || key->kind == ROW_SAMPLE)) {
+        AUTO_FREE char *stack = stack_as_text(key->stack);
+        enum row_kind kind = key->kind == ROW_SAMPLE ? ROW_SAMPLE : ROW_STACK;
         stats_merge(row_for(aggregate, kind, operation, stack),
                     &(struct stats){.calls = stats->calls,
                                     .partial = stats->partial,

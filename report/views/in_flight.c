@@ -48,15 +48,14 @@ static const char *target_of(const struct waiting_call *call)
 static struct wait_group *add_to_group(Hash_table *groups, const struct waiting_call *call)
 {
     AUTO_FREE char *thread = mask_digits(omits_details(call) ? "" : call->thread);
-    struct wait_group *new_group = NEW(struct wait_group);
-    new_group->longest = call;
-    new_group->key =
+    AUTO_FREE char *key =
         format_text("%s\n%s\n%s\n%s\n%d\n%s", thread, call->operation, target_of(call) ?: "",
                     call->holder ?: "", call->wait_class, call->stack ?: "");
-    struct wait_group *group = lookup_add(groups, new_group);
-    if (group != new_group) {
-        free(new_group->key);
-        free(new_group);
+    struct wait_group *group = lookup_name(groups, key);
+    if (!group) {
+        group = NEW(struct wait_group);
+        *group = (struct wait_group){copy_text(key), .longest = call};
+        lookup_add(groups, group);
     }
     group->count++;
     group->names_differ |= strcmp(call->thread, group->longest->thread) != 0;

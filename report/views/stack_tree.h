@@ -31,8 +31,7 @@ struct stack_set stack_set_new(const struct profile *profile, const struct repor
                                enum row_kind kind);
 void stack_tree_free(struct stack_node *node);
 
-typedef ARRAY_OF(struct stack_set) stack_set_list;
-
-/* The sets that have any time to show. */
-stack_set_list stack_sets_new(const struct profile *profile, const struct report_options *options);
-void stack_sets_free(stack_set_list *sets);
+/* Fills SETS with those that have any time to show, and returns how many. */
+enum { STACK_SET_COUNT = 2 };
+size_t stack_sets_new(struct stack_set *sets, const struct profile *profile,
+                      const struct report_options *options);

@@ -23,8 +23,7 @@ static bool next_frame(char **rest, struct frame_text *frame)
 static struct stack_node *node_new(enum node_kind kind, const char *name, const char *library)
 {
     struct stack_node *node = NEW(struct stack_node);
-    *node =
-        (struct stack_node){.kind = kind, .name = copy_text(name), .library = copy_text(library)};
+    *node = (struct stack_node){kind, .name = copy_text(name), .library = copy_text(library)};
     return node;
 }
 
@@ -109,21 +108,15 @@ struct stack_set stack_set_new(const struct profile *profile, const struct repor
     return set;
 }
 
-stack_set_list stack_sets_new(const struct profile *profile, const struct report_options *options)
+size_t stack_sets_new(struct stack_set *sets, const struct profile *profile,
+                      const struct report_options *options)
 {
-    stack_set_list sets = {0};
+    size_t count = 0;
     for (enum row_kind kind = ROW_STACK; kind <= ROW_SAMPLE; kind++) {
         if (sum_rows(profile, (struct row_filter){.kind = kind}).total_ns > 0)
-            ARRAY_PUSH(&sets, stack_set_new(profile, options, kind));
+            sets[count++] = stack_set_new(profile, options, kind);
     }
-    return sets;
-}
-
-void stack_sets_free(stack_set_list *sets)
-{
-    ARRAY_FOREACH (set, sets)
-        stack_tree_free(set->root);
-    free(sets->items);
+    return count;
 }
 
 /* Nearly every syscall is made through one of these, so its time is charged to their caller. */
