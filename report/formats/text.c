@@ -150,6 +150,7 @@ static bool overview_fits(struct report trial, size_t step)
     struct text_page page = {.out = allocated(open_memstream(&text, &size)),
                              .width = trial.text->width};
     trial.text = &page;
+    trial.is_trial = true;
     set_fitted_limits(&trial, step);
     write_headline(&trial);
     write_layout(trial, LAYOUT_OVERVIEW);

@@ -40,6 +40,7 @@ struct report {
     enum layout layout;
     struct scope scope;         /* the group, in LAYOUT_DETAILS */
     size_t limits[LIMIT_COUNT]; /* for text; 0 is no limit */
+    bool is_trial;              /* the text is written only to count its lines */
     size_t top;                 /* the limit on rows for HTML and the live view */
     struct text_page *text;     /* NULL in the other formats */
     struct html_page *html;     /* likewise */

@@ -50,7 +50,8 @@ static struct table *ranked_or_idle(const struct report *report, struct query *q
 static void write_syscalls(const struct report *report, const struct section *section)
 {
     struct query query = section_query(report, section);
-    query.mostly = !is_detailed(report);
+    query.mostly =
+        !is_detailed(report) && !report->is_trial; /* it scans the profile for each row */
     AUTO_TABLE struct table *table = ranked_or_idle(report, &query);
     enum column_id partial = partial_column(table);
     const enum column_id *brief =
