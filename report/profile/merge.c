@@ -95,30 +95,6 @@ static void merge_next_interval(struct process_profile *into, const struct proce
         into->usage.busiest_tracing_share = from->usage.busiest_tracing_share;
 }
 
-static void merge_repeated_process(struct process_profile *into, const struct process_profile *from)
-{
-    merge_process(into, from);
-    if (from->pid == 0)
-        add_to(&into->members, from->members);
-}
-
-/* Frees FROM, whose processes are moved if TOTAL lacks them. */
-static void move_processes(struct profile *total, struct profile *from,
-                           void (*merge)(struct process_profile *, const struct process_profile *))
-{
-    ARRAY_FOREACH (process, &from->processes) {
-        struct process_profile *into = lookup_add(total->process_index, *process);
-        if (into == *process) {
-            ARRAY_PUSH(&total->processes, into);
-        } else {
-            merge(into, *process);
-            process_free(*process);
-        }
-    }
-    from->processes.count = 0;
-    profile_free(from);
-}
-
 void profile_append(struct profile *total, const struct profile *interval)
 {
     begin_interval(total, interval);
@@ -130,13 +106,34 @@ void profile_append(struct profile *total, const struct profile *interval)
 void profile_absorb(struct profile *total, struct profile *interval)
 {
     begin_interval(total, interval);
-    move_processes(total, interval, merge_next_interval);
+    ARRAY_FOREACH (from, &interval->processes) {
+        struct process_profile *into = lookup_add(total->process_index, *from);
+        if (into == *from) {
+            ARRAY_PUSH(&total->processes, into);
+        } else {
+            merge_next_interval(into, *from);
+            process_free(*from);
+        }
+    }
+    interval->processes.count = 0;
+    profile_free(interval);
     profile_trim(total);
 }
 
+/* The rows of a loaded run lie scattered among the freed nodes of its JSON. Copying them, and not
+ * moving them, keeps the heap from fragmenting, which would slow a merge of many runs by half. */
 void profile_merge(struct profile *total, struct profile *run)
 {
     merge_all_but_processes(total, run);
     add_to(&total->runs, run->runs);
-    move_processes(total, run, merge_repeated_process);
+    ARRAY_FOREACH (from, &run->processes) {
+        bool is_new = !profile_find_process(total, (*from)->host, (*from)->id);
+        struct process_profile *into = profile_process(total, (*from)->host, (*from)->id);
+        merge_process(into, *from);
+        if (is_new)
+            into->members = (*from)->members;
+        else if ((*from)->pid == 0)
+            add_to(&into->members, (*from)->members);
+    }
+    profile_free(run);
 }
