@@ -34,12 +34,12 @@ char *format_text(const char *format, ...)
     return text;
 }
 
-void *make_room(void *items, size_t count, size_t *room, size_t item_size)
+void *grow_array(void *items, size_t count, size_t *capacity, size_t item_size)
 {
-    if (count < *room)
+    if (count < *capacity)
         return items;
-    *room = MAX(4, 2 * count);
-    return allocated(reallocarray(items, *room, item_size));
+    *capacity = MAX(4, 2 * count);
+    return allocated(reallocarray(items, *capacity, item_size));
 }
 
 void free_at_scope_end(void *pointer_to_pointer)

@@ -23,18 +23,18 @@ char *copy_text(const char *text);
 char *format_text(const char *format, ...) PRINTF_LIKE(1);
 char *vformat_text(const char *format, va_list arguments);
 
-#define ARRAY_OF(type) \
-    struct {           \
-        type *items;   \
-        size_t count;  \
-        size_t room;   \
+#define ARRAY_OF(type)   \
+    struct {             \
+        type *items;     \
+        size_t count;    \
+        size_t capacity; \
     }
 
-void *make_room(void *items, size_t count, size_t *room, size_t item_size);
+void *grow_array(void *items, size_t count, size_t *capacity, size_t item_size);
 
-#define ARRAY_PUSH(array, ...)                                                                 \
-    ((array)->items =                                                                          \
-         make_room((array)->items, (array)->count, &(array)->room, sizeof((array)->items[0])), \
+#define ARRAY_PUSH(array, ...)                                                       \
+    ((array)->items = grow_array((array)->items, (array)->count, &(array)->capacity, \
+                                 sizeof((array)->items[0])),                         \
      (array)->items[(array)->count++] = (__VA_ARGS__))
 
 /* Declares ITEM, a pointer to each element in turn. */

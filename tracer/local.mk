@@ -20,7 +20,8 @@ CLI_TESTS += tests/cli/attach.test tests/cli/counts.test tests/cli/filter.test \
 BENCHMARKS += bench/stops.sh bench/truth.sh bench/servers.sh
 FIXTURES += tests/fixtures/harm_checker tests/fixtures/sandboxed tests/fixtures/torture \
 	tests/fixtures/selftimed tests/fixtures/workload
-EXTRA_DIST += tests/fixtures/Soak.java tests/fixtures/tasks.h
+FIXTURES += tests/fixtures/fuse_server
+EXTRA_DIST += tests/cli/fuse.sh tests/fixtures/Soak.java tests/fixtures/tasks.h
 
 # Tests skip these where there is no 32-bit C library.
 NARROW_FIXTURES = tests/fixtures/harm_checker32 tests/fixtures/workload32

@@ -10,6 +10,7 @@
 #include "tracer/core/emit.h"
 #include "tracer/core/hooks.h"
 #include "tracer/os/refusal.h"
+#include "tracer/os/worker.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -144,6 +145,7 @@ static void *run_tracer_thread(void *argument)
     struct tracer *tracer = argument;
     struct ptracer *ptracer = &tracer->ptracer;
     ptracer->trace.tracer_tid = gettid();
+    set_patience(PATIENCE_SHORT);
     ptracer->trace.detaching = false;
     ptracer->trace.next_tick_ns = 0;
     waiter_init(&ptracer->waiter);
@@ -164,16 +166,6 @@ static void *run_tracer_thread(void *argument)
     }
     waiter_end();
     return NULL;
-}
-
-static int start_thread(pthread_t *thread, void *(*body)(void *), struct tracer *tracer)
-{
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(thread, NULL, body, tracer);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return error;
 }
 
 static void prepare_process(void)

@@ -1,5 +1,7 @@
 #include "tracer/os/family.h"
 
+#include "tracer/os/maps.h"
+
 #include <string.h>
 #include <unistd.h>
 
@@ -22,7 +24,7 @@ static bool executable_is(pid_t pid, const char *name)
     AUTO_FREE char *path = proc_link(pid, "exe");
     if (!path)
         return false;
-    char *deleted = strstr(path, " (deleted)");
+    char *deleted = strstr(path, DELETED_SUFFIX);
     if (deleted)
         *deleted = '\0';
     return strcmp(basename(path), name) == 0 || strcmp(path, name) == 0;

@@ -8,11 +8,16 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-char *path_without_deleted(const char *path)
+bool has_deleted_suffix(const char *path)
 {
     size_t length = strlen(path), suffix = strlen(DELETED_SUFFIX);
-    bool deleted = length > suffix && strcmp(path + length - suffix, DELETED_SUFFIX) == 0;
-    return allocated(strndup(path, deleted ? length - suffix : length));
+    return length > suffix && strcmp(path + length - suffix, DELETED_SUFFIX) == 0;
+}
+
+char *path_without_deleted(const char *path)
+{
+    return allocated(
+        strndup(path, strlen(path) - has_deleted_suffix(path) * strlen(DELETED_SUFFIX)));
 }
 
 /* Reads a number and the separator after it. */

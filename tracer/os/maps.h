@@ -9,6 +9,7 @@
 
 /* The kernel adds this to the path of an unlinked file, in maps and in the links of /proc. */
 #define DELETED_SUFFIX " (deleted)"
+bool has_deleted_suffix(const char *path);
 
 /* A copy of PATH without that suffix, for the caller to free. */
 char *path_without_deleted(const char *path);

@@ -1,4 +1,4 @@
-/* Reads a tracee's memory, stopped or not. */
+/* Reads a tracee's memory, stopped or not. What cannot be had in time is unreadable: see worker.h. */
 #pragma once
 
 #include <stdbool.h>
@@ -10,3 +10,7 @@ size_t read_memory(pid_t tid, uint64_t address, void *buffer, size_t size);
 
 /* Cuts a string that is longer than SIZE allows. False if it is unreadable. */
 bool read_string(pid_t tid, uint64_t address, char *buffer, size_t size);
+
+/* Call this when a tid may have come to mean another address space: at an exec, or a thread's end.
+ */
+void forget_address_spaces(void);

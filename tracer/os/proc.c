@@ -1,9 +1,9 @@
 #include "tracer/os/proc.h"
 
 #include "base/clock.h"
+#include "tracer/os/worker.h"
 
 #include <dirent.h>
-#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -33,12 +33,12 @@ char *read_whole_file(const char *path)
     AUTO_CLOSE int descriptor = open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0)
         return NULL;
-    size_t length = 0, room = 2048;
-    char *text = allocated(malloc(room));
+    size_t length = 0, capacity = 2048;
+    char *text = allocated(calloc(1, capacity));
     ssize_t got;
-    while ((got = TEMP_FAILURE_RETRY(read(descriptor, text + length, room - length))) > 0) {
+    while ((got = TEMP_FAILURE_RETRY(read(descriptor, text + length, capacity - length))) > 0) {
         length += got;
-        text = make_room(text, length, &room, 1);
+        text = grow_array(text, length, &capacity, 1);
     }
     if (got < 0) {
         free(text);
@@ -48,9 +48,53 @@ char *read_whole_file(const char *path)
     return text;
 }
 
+struct proc_file {
+    struct proc_path path;
+    char *text;
+    int error;
+};
+
+static void read_proc_file(void *data)
+{
+    struct proc_file *file = data;
+    file->text = read_whole_file(file->path.text);
+    file->error = errno;
+}
+
+static void discard_proc_file(void *data)
+{
+    free(((struct proc_file *)data)->text);
+    free(data);
+}
+
+static char *read_on_worker(pid_t tid, enum resource resource, struct proc_path path)
+{
+    struct proc_file *file = NEW(struct proc_file);
+    file->path = path;
+    if (!run_with_deadline(tid, resource, (struct work){read_proc_file, discard_proc_file, file}))
+        return NULL;
+    char *text = file->text;
+    int error = file->error;
+    free(file);
+    errno = error;
+    return text;
+}
+
+static bool is_one_of(const char *file, const char *const *names)
+{
+    while (*names && strcmp(*names, file) != 0)
+        names++;
+    return *names;
+}
+
 char *proc_read(pid_t tid, const char *file)
 {
-    return read_whole_file(thread_path(tid, file).text);
+    static const char *const lockless[] = {"status", "sched", "wchan", "children", NULL};
+    static const char *const of_memory[] = {"maps", "cmdline", NULL};
+    if (is_one_of(file, lockless))
+        return read_whole_file(thread_path(tid, file).text);
+    return read_on_worker(tid, is_one_of(file, of_memory) ? RESOURCE_MEMORY : RESOURCE_PROC,
+                          thread_path(tid, file));
 }
 
 char *proc_link(pid_t tid, const char *file)
@@ -58,13 +102,6 @@ char *proc_link(pid_t tid, const char *file)
     char target[PATH_MAX];
     ssize_t length = readlink(thread_path(tid, file).text, target, sizeof target);
     return length < 0 ? NULL : allocated(strndup(target, length));
-}
-
-bool proc_stat_descriptor(pid_t tid, int descriptor, struct stat *file)
-{
-    char name[32];
-    snprintf(name, sizeof name, "fd/%d", descriptor);
-    return stat(thread_path(tid, name).text, file) == 0;
 }
 
 const char *proc_field(const char *text, const char *key)
@@ -156,8 +193,9 @@ bool proc_thread_stat(pid_t tid, struct proc_stat *stat)
 
 bool proc_process_stat(pid_t pid, struct proc_stat *stat)
 {
-    AUTO_FREE char *path = format_text("/proc/%d/stat", pid);
-    AUTO_FREE char *text = read_whole_file(path);
+    struct proc_path path;
+    snprintf(path.text, sizeof path.text, "/proc/%d/stat", pid);
+    AUTO_FREE char *text = read_on_worker(pid, RESOURCE_PROC, path);
     return text && proc_parse_stat(text, stat);
 }
 
@@ -256,12 +294,10 @@ bool proc_syscall(pid_t tid, struct proc_syscall *call)
 
 enum abi proc_abi(pid_t tid)
 {
-    Elf32_Ehdr header = {0};
-    AUTO_CLOSE int descriptor = proc_open(tid, "exe", O_RDONLY);
-    if (descriptor < 0 || read(descriptor, &header, sizeof header) != sizeof header ||
-        header.e_ident[EI_CLASS] != ELFCLASS32)
-        return NATIVE_ABI;
-    return header.e_machine == EM_ARM ? ABI_ARM : header.e_machine == EM_386 ? ABI_I386 : ABI_X32;
+    /* Not from the executable, which may be on a hung mount. The first entry's type is a small
+     * number, so only a 32-bit one has its value in the same eight bytes. */
+    AUTO_FREE uint32_t *auxv = (uint32_t *)proc_read(tid, "auxv");
+    return !auxv || !auxv[1] ? NATIVE_ABI : NATIVE_ABI == ABI_X86_64 ? ABI_I386 : ABI_ARM;
 }
 
 void proc_read_name(pid_t tid, char name[TASK_NAME_SIZE])
@@ -275,18 +311,31 @@ void proc_read_name(pid_t tid, char name[TASK_NAME_SIZE])
     }
 }
 
+struct title {
+    pid_t pid;
+    ssize_t length;
+    char text[TITLE_SIZE - 1];
+};
+
+static void read_cmdline(void *data)
+{
+    struct title *title = data;
+    AUTO_CLOSE int descriptor = proc_open(title->pid, "cmdline", O_RDONLY);
+    title->length = descriptor < 0 ? 0 : read(descriptor, title->text, sizeof title->text);
+}
+
 static void read_title(pid_t pid, char title[TITLE_SIZE])
 {
-    char text[TITLE_SIZE - 1];
-    AUTO_CLOSE int descriptor = proc_open(pid, "cmdline", O_RDONLY);
-    ssize_t length = descriptor < 0 ? 0 : read(descriptor, text, sizeof text);
-    while (length > 0 && (text[length - 1] == '\0' || text[length - 1] == ' '))
+    struct title read = {.pid = pid};
+    run_on_copy(pid, RESOURCE_MEMORY, read_cmdline, &read, sizeof read);
+    ssize_t length = read.length;
+    while (length > 0 && (read.text[length - 1] == '\0' || read.text[length - 1] == ' '))
         length--;
     if (length <= 0)
         return;
     memset(title, 0, TITLE_SIZE);
     for (ssize_t i = 0; i < length; i++)
-        title[i] = (char)(text[i] ? text[i] : ' ');
+        title[i] = (char)(read.text[i] ? read.text[i] : ' ');
 }
 
 bool proc_name_process(struct process_identity *identity)

@@ -1,4 +1,5 @@
-/* Reads /proc. Any task may vanish at any moment, so every reader can fail, with errno set. */
+/* Reads /proc. Any task may vanish at any moment, so every reader can fail, with errno set. Files
+ * that take one of the task's locks are read with a deadline: see worker.h. */
 #pragma once
 
 #include "base/event.h"
@@ -13,15 +14,15 @@
 #define NATIVE_ABI ABI_AARCH64
 #endif
 
-/* Opens /proc/TID/task/TID/FILE, which describes that thread and not its whole process. */
+/* Opens /proc/TID/task/TID/FILE, which describes that thread and not its whole process. This
+ * has no deadline: on the tracer thread, open only what takes no lock, such as schedstat. */
 int proc_open(pid_t tid, const char *file, int flags);
 /* All of that file, NUL-terminated, for the caller to free. */
 char *proc_read(pid_t tid, const char *file);
-/* Likewise for any path. */
+/* Likewise for any path, but with no deadline. */
 char *read_whole_file(const char *path);
-/* The target of that link, for the caller to free. */
+/* The target of that link, which is had without touching it, for the caller to free. */
 char *proc_link(pid_t tid, const char *file);
-bool proc_stat_descriptor(pid_t tid, int descriptor, struct stat *file);
 
 /* What follows "KEY:" and blanks at the start of a line of TEXT, or NULL. */
 const char *proc_field(const char *text, const char *key);

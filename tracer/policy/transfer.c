@@ -1,11 +1,10 @@
 #include "tracer/policy/transfer.h"
 
-#include "tracer/os/proc.h"
+#include "tracer/os/descriptor.h"
 
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/major.h>
-#include <stdio.h>
 #include <sys/socket.h>
 #include <sys/sysmacros.h>
 
@@ -13,8 +12,7 @@ enum { ZERO_MINOR = 5, RANDOM_MINOR = 8, URANDOM_MINOR = 9 };
 
 static mode_t file_type(pid_t tid, uint64_t descriptor)
 {
-    struct stat file;
-    return proc_stat_descriptor(tid, (int)descriptor, &file) ? file.st_mode & S_IFMT : 0;
+    return descriptor_stat(tid, (int)descriptor).mode & S_IFMT;
 }
 
 static bool may_sleep_part_way(pid_t tid, const struct call *call)
@@ -39,24 +37,20 @@ static bool may_sleep_part_way(pid_t tid, const struct call *call)
 
 static bool reads_endless_source(pid_t tid, const struct call *call)
 {
-    struct stat file;
     if (call->info->id != SYSCALL_read)
         return call->info->id == SYSCALL_getrandom;
-    if (!proc_stat_descriptor(tid, (int)call->arguments[0], &file) || !S_ISCHR(file.st_mode))
-        return false;
-    unsigned minor = minor(file.st_rdev);
-    return major(file.st_rdev) == MEM_MAJOR &&
+    struct descriptor_file file = descriptor_stat(tid, (int)call->arguments[0]);
+    unsigned minor = minor(file.device);
+    return S_ISCHR(file.mode) && major(file.device) == MEM_MAJOR &&
            (minor == ZERO_MINOR || minor == RANDOM_MINOR || minor == URANDOM_MINOR);
 }
 
 static bool never_blocks(pid_t tid, const struct call *call)
 {
-    char name[32];
     if (call->info->wait_rule != RULE_WRITE && call->info->wait_rule != RULE_READ)
         return false;
-    snprintf(name, sizeof name, "fdinfo/%d", (int)call->arguments[0]);
-    AUTO_FREE char *info = proc_read(tid, name);
-    return info && (proc_number(info, "flags", 8) & O_NONBLOCK);
+    int flags = descriptor_flags(tid, (int)call->arguments[0]);
+    return flags >= 0 && (flags & O_NONBLOCK);
 }
 
 bool call_could_be_cut_short(pid_t tid, const struct call *call)

@@ -1,6 +1,8 @@
 /* The kernel decides on a restart after the tracer has looked, from rax and orig_rax. */
 #include "tracer/backends/ptrace/arch.h"
 
+#include "tracer/os/memory.h"
+
 #include <errno.h>
 #include <linux/audit.h>
 #include <stddef.h>
@@ -24,9 +26,10 @@ static bool is_32_bit_call(pid_t tid, const struct user_regs_struct *registers)
     if (registers->cs == CODE_SEGMENT_32)
         return true;
     /* The syscall instruction leaves its return address in rcx; int 0x80 does not. */
-    return registers->rcx != registers->rip &&
-           (uint16_t)ptrace(PTRACE_PEEKTEXT, tid, registers->rip - CALL_INSTRUCTION_SIZE, 0) ==
-               INT_0X80;
+    uint16_t instruction = 0;
+    if (registers->rcx != registers->rip && (int64_t)registers->orig_rax >= 0)
+        read_memory(tid, registers->rip - CALL_INSTRUCTION_SIZE, &instruction, sizeof instruction);
+    return instruction == INT_0X80;
 }
 
 bool arch_read_call(pid_t tid, struct call *call)

@@ -7,6 +7,7 @@
 #include "tracer/backends/ptrace/tasks.h"
 #include "tracer/core/emit.h"
 #include "tracer/core/hooks.h"
+#include "tracer/os/memory.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -131,6 +132,7 @@ static void become_command(struct ptracer *ptracer, struct tracee *tracee)
 void replace_image(struct tracee *tracee)
 {
     struct process *process = tracee->thread.process;
+    forget_address_spaces();
     abandon_suspended_calls(tracee);
     process_refresh_name(process);
     memcpy(tracee->thread.identity.name, process->identity.name, TASK_NAME_SIZE);

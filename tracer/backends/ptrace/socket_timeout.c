@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "tracer/core/timeout.h"
-#include "tracer/os/borrow.h"
+#include "tracer/os/descriptor.h"
 #include "tracer/os/memory.h"
 #include "tracer/os/proc.h"
 
@@ -10,9 +10,8 @@
 
 static ino_t socket_inode(pid_t tid, uint64_t descriptor)
 {
-    struct stat file;
-    return proc_stat_descriptor(tid, (int)descriptor, &file) && S_ISSOCK(file.st_mode) ? file.st_ino
-                                                                                       : 0;
+    struct descriptor_file file = descriptor_stat(tid, (int)descriptor);
+    return S_ISSOCK(file.mode) ? file.inode : 0;
 }
 
 static size_t slot_of(ino_t socket, int option)
@@ -42,6 +41,17 @@ int timed_socket_of(pid_t tid, const struct call *call)
     return -1;
 }
 
+struct timeout_query {
+    int option;
+    struct timeval timeout;
+};
+
+static void ask_timeout(int copy, void *answer)
+{
+    struct timeout_query *query = answer;
+    getsockopt(copy, SOL_SOCKET, query->option, &query->timeout, &(socklen_t){sizeof query->timeout});
+}
+
 bool socket_timeout(const struct socket_timeouts *timeouts, const struct thread *thread,
                     const struct call *call, int64_t *ns)
 {
@@ -50,11 +60,9 @@ bool socket_timeout(const struct socket_timeouts *timeouts, const struct thread 
     bool receives =
         (call->info->traits & TRAIT_RECEIVE_TIMEOUT) && theirs == (int)call->arguments[0];
     int option = receives ? SO_RCVTIMEO : SO_SNDTIMEO;
-    AUTO_CLOSE int ours = borrow_descriptor(thread->process->identity.pid, tid, theirs);
-    struct timeval timeout;
-    if (ours >= 0 &&
-        getsockopt(ours, SOL_SOCKET, option, &timeout, &(socklen_t){sizeof timeout}) == 0) {
-        *ns = MIN(timeout.tv_sec, INT32_MAX) * NS_PER_S + timeout.tv_usec * NS_PER_US;
+    struct timeout_query query = {.option = option};
+    if (descriptor_ask(thread->process->identity.pid, tid, theirs, ask_timeout, &query, sizeof query)) {
+        *ns = MIN(query.timeout.tv_sec, INT32_MAX) * NS_PER_S + query.timeout.tv_usec * NS_PER_US;
     } else {
         ino_t socket = socket_inode(tid, theirs);
         const struct socket_timeout *seen = &timeouts->seen[slot_of(socket, option)];

@@ -4,6 +4,7 @@
 #include "tracer/backends/ptrace/state.h"
 #include "tracer/core/emit.h"
 #include "tracer/core/hooks.h"
+#include "tracer/os/memory.h"
 
 #include <sys/ptrace.h>
 
@@ -40,6 +41,7 @@ void tracee_remove(struct tracee *tracee)
         free(stopped_call_of(call_stack_pop(&thread->calls)));
     safe_interrupt_end(&tracee->interrupt);
     stopwatch_release(&ptracer_of(process)->clocks, &tracee->watch);
+    forget_address_spaces();
     thread_unlink(thread);
     tracee_free(tracee);
     if (!last)

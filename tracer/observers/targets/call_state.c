@@ -113,10 +113,8 @@ static void gather_on_read(struct call_state *state, const struct fd_context *ct
 {
     struct wait_evidence *evidence = &state->evidence;
     struct operand *operand = &state->operands.items[0];
-    mode_t mode;
-    uint64_t inode;
     if (operand->kind == CHANNEL_FILE && waited_ns >= SLOW_READ_NS &&
-        descriptor_stat(ctx->tid, operand->descriptor, &mode, &inode) && S_ISFIFO(mode))
+        S_ISFIFO(descriptor_stat(ctx->tid, operand->descriptor).mode))
         operand->kind = CHANNEL_PIPE;
     evidence->channel = operand->kind;
     evidence->nonblocking = waited_ns < SHORTEST_WAIT_NS;

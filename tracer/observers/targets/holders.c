@@ -5,6 +5,7 @@
 #include "tracer/observers/targets/links.h"
 #include "tracer/os/memory.h"
 #include "tracer/os/proc.h"
+#include "tracer/os/worker.h"
 
 #include <dirent.h>
 #include <limits.h>
@@ -29,6 +30,16 @@ struct holders {
     int64_t files_expire_ns;
     char *locks;
     int64_t locks_expire_ns;
+};
+
+/* It is made on a worker, which has HOLDERS to itself meanwhile. */
+struct search {
+    struct holders *holders;
+    const struct syscall_info *call;
+    pid_t pid, tid;
+    int descriptor;
+    uint64_t inode;
+    pid_t found;
 };
 
 struct holders *holders_new(int64_t timeout_ns)
@@ -109,21 +120,20 @@ static bool has_lock(pid_t pid, int descriptor)
 
 /* Finds a process that has the same file open and passes TEST: PREFERRED if possible, and the
  * waiting process itself only as a last resort. */
-static pid_t find_sharer(struct holders *holders, const struct fd_context *ctx, int descriptor,
-                         bool (*test)(pid_t pid, int descriptor), pid_t preferred)
+static pid_t find_sharer(const struct search *search, bool (*test)(pid_t pid, int descriptor),
+                         pid_t preferred)
 {
-    AUTO_FREE char *link = copy_text(links_read(ctx, descriptor, false));
-    mode_t mode;
-    uint64_t inode, their_inode;
-    if (!link || !descriptor_stat(ctx->tid, descriptor, &mode, &inode))
+    struct holders *holders = search->holders;
+    AUTO_FREE char *name = format_text("fd/%d", search->descriptor);
+    AUTO_FREE char *link = proc_link(search->tid, name);
+    if (!link)
         return 0;
-    list_open_files(holders, ctx->pid);
+    list_open_files(holders, search->pid);
     uint64_t hash = hash_bytes(link, strlen(link), 0);
     pid_t found = 0;
     ARRAY_FOREACH (file, &holders->files) {
-        if (file->link_hash == hash && (!found || found == ctx->pid || file->pid == preferred) &&
-            descriptor_stat(file->pid, file->descriptor, &mode, &their_inode) &&
-            their_inode == inode && test(file->pid, file->descriptor))
+        if (file->link_hash == hash && (!found || found == search->pid || file->pid == preferred) &&
+            descriptor_stat(file->pid, file->descriptor).inode == search->inode && test(file->pid, file->descriptor))
             found = file->pid;
     }
     return found;
@@ -150,26 +160,22 @@ static pid_t listed_holder(char *locks, pid_t waiter, uint64_t inode)
     return 0;
 }
 
-static pid_t find_lock_holder(struct holders *holders, const struct fd_context *ctx,
-                              const struct call *call, int descriptor)
+static pid_t find_lock_holder(const struct search *search)
 {
+    struct holders *holders = search->holders;
     int64_t start = now_ns();
     if (start >= holders->locks_expire_ns) {
         free(holders->locks);
         holders->locks = read_whole_file("/proc/locks");
         holders->locks_expire_ns = expiry(start);
     }
-    mode_t mode;
-    uint64_t inode;
-    if (!descriptor_stat(ctx->tid, descriptor, &mode, &inode))
-        return 0;
     AUTO_FREE char *locks = copy_text(holders->locks);
-    pid_t listed = listed_holder(locks, ctx->pid, inode);
-    if (listed && call->info->id != SYSCALL_flock)
+    pid_t listed = listed_holder(locks, search->pid, search->inode);
+    if (listed && search->call->id != SYSCALL_flock)
         return listed;
 
     /* flock and OFD locks belong to an open file description, which may outlive the locker. */
-    pid_t sharer = find_sharer(holders, ctx, descriptor, has_lock, listed);
+    pid_t sharer = find_sharer(search, has_lock, listed);
     struct proc_stat stat;
     return sharer || !listed || !proc_process_stat(listed, &stat) ? sharer : listed;
 }
@@ -188,21 +194,43 @@ static pid_t find_mutex_holder(const struct fd_context *ctx, const struct call *
     return owner && proc_status(owner, &status) && status.pid == ctx->pid ? owner : 0;
 }
 
-pid_t holders_find(struct holders *holders, const struct fd_context *ctx, const struct call *call,
-                   const struct operand *operand)
+static void run_search(void *data)
+{
+    struct search *search = data;
+    enum wait_rule rule = search->call->wait_rule;
+    search->found = rule == RULE_READ    ? find_sharer(search, writes, 0)
+                    : rule == RULE_WRITE ? find_sharer(search, reads, 0)
+                                         : find_lock_holder(search);
+}
+
+static void discard_search(void *data)
+{
+    holders_free(((struct search *)data)->holders);
+    free(data);
+}
+
+pid_t holders_find(struct holders **holders, const struct fd_context *ctx, const struct call *call,
+                   int descriptor)
 {
     enum wait_rule rule = call->info->wait_rule;
     if (rule == RULE_FUTEX)
         return find_mutex_holder(ctx, call);
-    if (call->info->id == SYSCALL_flock ||
-        (rule == RULE_FCNTL && fcntl_operation_waits(call->arguments[1])))
-        return find_lock_holder(holders, ctx, call, operand->descriptor);
+    bool locks = call->info->id == SYSCALL_flock ||
+                 (rule == RULE_FCNTL && fcntl_operation_waits(call->arguments[1]));
+    if (!locks && rule != RULE_READ && rule != RULE_WRITE)
+        return 0;
+    struct descriptor_file file = descriptor_stat(ctx->tid, descriptor);
+    if (!file.mode || (!locks && !S_ISFIFO(file.mode)))
+        return 0;
 
-    mode_t mode;
-    uint64_t inode;
-    if ((rule == RULE_READ || rule == RULE_WRITE) &&
-        descriptor_stat(ctx->tid, operand->descriptor, &mode, &inode) && S_ISFIFO(mode))
-        return find_sharer(holders, ctx, operand->descriptor, rule == RULE_READ ? writes : reads,
-                           0);
-    return 0;
+    int64_t timeout_ns = (*holders)->timeout_ns;
+    struct search *search = NEW(struct search);
+    *search = (struct search){*holders, call->info, ctx->pid, ctx->tid, descriptor, file.inode, 0};
+    if (!run_with_deadline(0, RESOURCE_SEARCH, (struct work){run_search, discard_search, search})) {
+        *holders = holders_new(timeout_ns);
+        return 0;
+    }
+    pid_t found = search->found;
+    free(search);
+    return found;
 }

@@ -9,6 +9,7 @@ struct holders;
 struct holders *holders_new(int64_t timeout_ns);
 void holders_free(struct holders *holders);
 
-/* The process, or for a mutex the thread, that CALL waits for; else 0. OPERAND is CALL's first. */
-pid_t holders_find(struct holders *holders, const struct fd_context *ctx, const struct call *call,
-                   const struct operand *operand);
+/* The process, or for a mutex the thread, that CALL waits for; else 0. DESCRIPTOR is CALL's first.
+ * If a search gets stuck, *HOLDERS is replaced. */
+pid_t holders_find(struct holders **holders, const struct fd_context *ctx, const struct call *call,
+                   int descriptor);

@@ -3,11 +3,9 @@
 #include "base/memory.h"
 #include "tracer/os/proc.h"
 
-#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum { SLOTS = 1024, HANDLES = 32, READS_FOR_HANDLE = 16, NAME_SIZE = 48 };
@@ -120,32 +118,4 @@ uint64_t link_inode(const char *link)
     if (strncmp(link, "socket:[", 8) != 0 && strncmp(link, "pipe:[", 6) != 0)
         return 0;
     return strtoull(strchr(link, '[') + 1, NULL, 10);
-}
-
-bool descriptor_stat(pid_t tid, int descriptor, mode_t *mode, uint64_t *inode)
-{
-    char name[NAME_SIZE];
-    struct statx status;
-    name_link(name, tid, descriptor);
-    if (statx(AT_FDCWD, name, AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &status) != 0 &&
-        /* Before Linux 4.11 the C library emulates statx, and rejects that flag. */
-        (errno != EINVAL || statx(AT_FDCWD, name, 0, STATX_TYPE | STATX_INO, &status) != 0))
-        return false;
-    *mode = status.stx_mode;
-    *inode = status.stx_ino;
-    return true;
-}
-
-char *descriptor_info(pid_t tid, int descriptor)
-{
-    char name[NAME_SIZE];
-    snprintf(name, sizeof name, "fdinfo/%d", descriptor);
-    return proc_read(tid, name);
-}
-
-int descriptor_flags(pid_t tid, int descriptor)
-{
-    AUTO_FREE char *info = descriptor_info(tid, descriptor);
-    const char *flags = info ? proc_field(info, "flags") : NULL;
-    return flags ? (int)strtol(flags, NULL, 8) : -1;
 }

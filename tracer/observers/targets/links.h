@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "tracer/observers/targets/fd_context.h"
+#include "tracer/os/descriptor.h"
 
 #include <fcntl.h>
 
@@ -26,10 +27,3 @@ void links_forget_all(struct links *links);
 
 /* The number in "socket:[N]" or "pipe:[N]", else 0. */
 uint64_t link_inode(const char *link);
-
-/* The mode and inode behind a descriptor, without asking a remote file system if possible. */
-bool descriptor_stat(pid_t tid, int descriptor, mode_t *mode, uint64_t *inode);
-/* Its fdinfo file, for the caller to free. */
-char *descriptor_info(pid_t tid, int descriptor);
-/* Its O_* flags, or -1. */
-int descriptor_flags(pid_t tid, int descriptor);

@@ -7,7 +7,6 @@ liblattrace_a_SOURCES += \
 	%D%/effects.c %D%/effects.h \
 	%D%/fd_context.h \
 	%D%/holders.c %D%/holders.h \
-	%D%/last_run.c %D%/last_run.h \
 	%D%/links.c %D%/links.h \
 	%D%/net_tables.c %D%/net_tables.h \
 	%D%/now.c %D%/now.h \

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/lookup.h"
 #include "tracer/os/proc.h"
+#include "tracer/os/worker.h"
 
 #include <fcntl.h>
 #include <netinet/tcp.h>
@@ -10,7 +11,8 @@
 #include <string.h>
 #include <sys/xattr.h>
 
-#define TIME_BUDGET_NS (250 * NS_PER_MS)
+/* The most that is saved up, which is also the most for one table: within a worker's deadline. */
+#define TIME_BUDGET_NS (80 * NS_PER_MS)
 enum { BUDGET_DIVISOR = 20, MAX_NAMESPACES = 64, UNIX_ACCEPTS = 0x10000, UNIX_CONNECTED = 3 };
 
 enum table_id { TABLE_TCP, TABLE_TCP6, TABLE_UDP, TABLE_UDP6, TABLE_UNIX, TABLE_COUNT };
@@ -148,29 +150,60 @@ static bool has_time_budget(const struct net_tables *tables)
     return tables->budget_full_ns - now_ns() < TIME_BUDGET_NS * BUDGET_DIVISOR;
 }
 
-static void read_table(struct net_tables *tables, struct net_namespace *netns, pid_t tid,
-                       enum table_id table, bool only_listeners)
+struct table_read {
+    pid_t tid;
+    enum table_id table;
+    bool only_listeners;
+    struct net_namespace found;
+};
+
+static void read_rows(void *data)
 {
-    int64_t start = now_ns();
-    int descriptor = proc_open(tid, proc_tables[table].path, O_RDONLY);
+    struct table_read *read = data;
+    int64_t start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    int descriptor = proc_open(read->tid, proc_tables[read->table].path, O_RDONLY);
     FILE *stream = descriptor < 0 ? NULL : fdopen(descriptor, "r");
     if (!stream)
         return;
     /* Listeners come first, and the kernel walks only as far as it must to fill the buffer. */
     char line[512], buffer[4096];
-    setvbuf(stream, buffer, _IOFBF, only_listeners ? 128 : sizeof buffer);
-    while (now_ns() - start < TIME_BUDGET_NS && fgets(line, sizeof line, stream)) {
+    setvbuf(stream, buffer, _IOFBF, read->only_listeners ? 128 : sizeof buffer);
+    while (clock_ns(CLOCK_THREAD_CPUTIME_ID) - start < TIME_BUDGET_NS &&
+           fgets(line, sizeof line, stream)) {
         struct row row;
-        if (!parse_row(line, table, &row))
+        if (!parse_row(line, read->table, &row))
             continue;
-        if (!only_listeners)
-            ARRAY_PUSH(&netns->rows[table], row);
-        else if (row.listening)
-            ARRAY_PUSH(&netns->listeners, address_from_bytes(&row.local, sizeof row.local));
-        else
+        if (read->only_listeners && !row.listening)
             break;
+        ARRAY_PUSH(&read->found.rows[read->table], row);
     }
     fclose(stream);
+}
+
+static void free_table_read(void *data)
+{
+    struct table_read *read = data;
+    clear_rows(&read->found, read->table);
+    free(read->found.rows[read->table].items);
+    free(read);
+}
+
+static void read_table(struct net_tables *tables, struct net_namespace *netns, pid_t tid,
+                       enum table_id table, bool only_listeners)
+{
+    int64_t start = now_ns();
+    struct table_read *read = NEW(struct table_read);
+    *read = (struct table_read){.tid = tid, .table = table, .only_listeners = only_listeners};
+    if (run_with_deadline(tid, RESOURCE_SEARCH, (struct work){read_rows, free_table_read, read})) {
+        ARRAY_FOREACH (row, &read->found.rows[table]) {
+            if (only_listeners)
+                ARRAY_PUSH(&netns->listeners, address_from_bytes(&row->local, sizeof row->local));
+            else
+                ARRAY_PUSH(&netns->rows[table], *row);
+        }
+        read->found.rows[table].count = 0;
+        free_table_read(read);
+    }
     tables->budget_full_ns =
         MAX(tables->budget_full_ns, start) + (now_ns() - start) * BUDGET_DIVISOR;
 }
@@ -184,11 +217,22 @@ static const struct row *find_row(const struct net_namespace *netns, enum table_
                    netns->rows[table].count, sizeof(struct row), compare_rows);
 }
 
+struct protocol_query {
+    char path[48], name[32];
+};
+
+static void read_protocol_name(void *data)
+{
+    struct protocol_query *query = data;
+    getxattr(query->path, "system.sockprotoname", query->name, sizeof query->name - 1);
+}
+
 static enum table_id table_of_socket(pid_t tid, int descriptor, struct socket_facts *facts)
 {
-    char path[48], name[32] = {0};
-    snprintf(path, sizeof path, "/proc/%d/fd/%d", tid, descriptor);
-    getxattr(path, "system.sockprotoname", name, sizeof name - 1);
+    struct protocol_query query = {0};
+    char *name = query.name;
+    snprintf(query.path, sizeof query.path, "/proc/%d/fd/%d", tid, descriptor);
+    run_on_copy(tid, RESOURCE_DESCRIPTORS, read_protocol_name, &query, sizeof query);
     name[strcspn(name, "-")] = '\0';
     *facts = (struct socket_facts){.protocol = strcmp(name, "NETLINK") == 0 ? PROTOCOL_NETLINK
                                                                             : PROTOCOL_OTHER};

@@ -1,6 +1,7 @@
 #include "tracer/observers/targets/operands.h"
 
 #include "tracer/observers/targets/links.h"
+#include "tracer/os/maps.h"
 #include "tracer/os/memory.h"
 
 #include <limits.h>
@@ -69,7 +70,6 @@ static char *label_of_link(const char *link)
 void operand_describe(struct operand *operand, const struct fd_context *ctx, int descriptor,
                       bool use_cache)
 {
-    static const char deleted[] = " (deleted)";
     const char *link = descriptor < 0 ? NULL : links_read(ctx, descriptor, use_cache);
     operand->descriptor = descriptor;
     if (!link)
@@ -78,9 +78,8 @@ void operand_describe(struct operand *operand, const struct fd_context *ctx, int
     operand->kind = channel ? channel->kind : channel_kind_of_link(link);
     operand->inode = channel ? channel->inode : 0;
     operand->fd_label = channel ? copy_text(channel->label) : label_of_link(link);
-    size_t length = strlen(link);
-    if (length > strlen(deleted) && strcmp(link + length - strlen(deleted), deleted) == 0)
-        operand->deleted_path = allocated(strndup(link, length - strlen(deleted)));
+    if (has_deleted_suffix(link))
+        operand->deleted_path = path_without_deleted(link);
 }
 
 static void add_path(struct operand *operand, const struct fd_context *ctx, int directory,

@@ -80,9 +80,9 @@ static bool refresh_epoll(struct poll_set *poll_set, const struct fd_context *ct
     if (age < poll_set->cost_ns * EPOLL_COST_DIVISOR)
         return false;
     /* By CPU time, since being preempted here says nothing of the set's size. */
-    int64_t start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    int64_t start = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
     read_epoll(poll_set, ctx->tid, epoll);
-    poll_set->cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start;
+    poll_set->cost_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - start;
     poll_set->epoll = epoll;
     poll_set->epoll_edits = edits;
     poll_set->read_ns = ctx->now;

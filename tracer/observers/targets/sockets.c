@@ -1,6 +1,6 @@
 #include "tracer/observers/targets/sockets.h"
 
-#include "tracer/os/borrow.h"
+#include "tracer/os/descriptor.h"
 
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
@@ -27,13 +27,21 @@ static int socket_option(int socket, int option)
     return value;
 }
 
-bool query_socket(const struct fd_context *ctx, int descriptor, uint64_t inode,
-                  struct socket_facts *facts)
+struct socket_query {
+    uint64_t inode; /* expected, or 0 once it has proved to be another */
+    struct socket_facts facts;
+};
+
+static void ask_socket(int copy, void *answer)
 {
-    AUTO_CLOSE int copy = ctx->may_borrow ? borrow_descriptor(ctx->pid, ctx->tid, descriptor) : -1;
+    struct socket_query *query = answer;
+    struct socket_facts *facts = &query->facts;
     struct stat status;
-    if (copy < 0 || fstat(copy, &status) != 0 || status.st_ino != inode)
-        return false;
+    /* Not before it has shown itself a socket: the number may have gone to a file on a hung mount. */
+    if (!socket_option(copy, SO_TYPE) || fstat(copy, &status) != 0 || status.st_ino != query->inode) {
+        query->inode = 0;
+        return;
+    }
 
     *facts = socket_facts_of_type(socket_option(copy, SO_DOMAIN), socket_option(copy, SO_TYPE));
     struct sockaddr_storage name = {0};
@@ -54,7 +62,16 @@ bool query_socket(const struct fd_context *ctx, int descriptor, uint64_t inode,
         facts->remote = address_from_bytes(&name, length);
     else
         facts->listening = socket_option(copy, SO_ACCEPTCONN);
-    return true;
+}
+
+bool query_socket(const struct fd_context *ctx, int descriptor, uint64_t inode,
+                  struct socket_facts *facts)
+{
+    struct socket_query query = {.inode = inode};
+    bool asked = ctx->may_borrow &&
+                 descriptor_ask(ctx->pid, ctx->tid, descriptor, ask_socket, &query, sizeof query);
+    *facts = query.facts;
+    return asked && query.inode;
 }
 
 uint64_t unix_socket_peer(uint64_t inode)

@@ -68,7 +68,7 @@ void describe_in_flight(struct target_caches *caches, struct call_state *state,
         waited_ns = NEVER;
     pid_t holder = waited_ns < HANG_NS
                        ? 0
-                       : holders_find(caches->holders, ctx, call, &state->operands.items[0]);
+                       : holders_find(&caches->holders, ctx, call, state->operands.items[0].descriptor);
     free(state->holder);
     in_flight->holder = state->holder = holder ? name_holder(holder, call) : NULL;
 

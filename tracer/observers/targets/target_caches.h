@@ -3,7 +3,7 @@
 
 #include "tracer/observers/targets/call_state.h"
 #include "tracer/observers/targets/holders.h"
-#include "tracer/observers/targets/last_run.h"
+#include "tracer/os/last_run.h"
 
 #include <hash.h>
 

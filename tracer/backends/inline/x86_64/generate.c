@@ -29,9 +29,9 @@ struct generator {
 static size_t append(struct generator *generator, const void *bytes, size_t size)
 {
     size_t offset = generator->image.count;
-    while (generator->image.room < offset + size)
-        generator->image.items =
-            make_room(generator->image.items, generator->image.room, &generator->image.room, 1);
+    while (generator->image.capacity < offset + size)
+        generator->image.items = grow_array(generator->image.items, generator->image.capacity,
+                                            &generator->image.capacity, 1);
     memcpy(generator->image.items + offset, bytes, size);
     generator->image.count += size;
     return offset;
