@@ -11,6 +11,7 @@ liblattrace_a_SOURCES += \
 	%D%/range_map.c %D%/range_map.h \
 	%D%/refusal.c %D%/refusal.h \
 	%D%/signals.h \
+	%D%/target_file.c %D%/target_file.h \
 	%D%/worker.c %D%/worker.h
 
 UNIT_TESTS += tests/unit/refusal

@@ -3,7 +3,6 @@
 #include "tracer/os/proc.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <string.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
@@ -98,19 +97,4 @@ int open_regular_file(int directory, const char *path, ino_t inode)
 int reopen_file(int held, const char *path)
 {
     return held >= 0 ? fcntl(held, F_DUPFD_CLOEXEC, 0) : open_regular_file(AT_FDCWD, path, 0);
-}
-
-int mapping_open(pid_t tid, const struct mapping *mapping)
-{
-    if (!mapping->inode)
-        return -1;
-    AUTO_FREE char *privileged =
-        format_text("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid, mapping->start, mapping->end);
-    AUTO_FREE char *in_its_root = format_text("/proc/%d/root%s", tid, mapping->path);
-    AUTO_FREE char *executable = format_text("/proc/%d/exe", tid);
-    const char *paths[] = {in_its_root, mapping->path, executable};
-    int descriptor = open_regular_file(AT_FDCWD, privileged, 0);
-    for (size_t i = 0; descriptor < 0 && i < COUNT_OF(paths); i++)
-        descriptor = open_regular_file(AT_FDCWD, paths[i], mapping->inode);
-    return descriptor;
 }

@@ -40,7 +40,3 @@ const struct mapping *maps_find(const struct maps *maps, uint64_t address);
 int open_regular_file(int directory, const char *path, ino_t inode);
 /* A duplicate of HELD or, if that is -1, the regular file that is now at PATH. */
 int reopen_file(int held, const char *path);
-
-/* Opens the very file that is mapped, in whatever mount namespace and even if since deleted or
- * replaced, as far as privileges allow. Else -1. */
-int mapping_open(pid_t tid, const struct mapping *mapping);

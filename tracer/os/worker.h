@@ -14,6 +14,7 @@ enum resource {
     RESOURCE_PROC,   /* the locks that /proc takes, such as the one held during an exec */
     RESOURCE_DESCRIPTORS,
     RESOURCE_FILES,
+    RESOURCE_PATHS, /* the file systems on the way to a file, and its contents */
     RESOURCE_SEARCH, /* a walk over the host's locks, files or sockets, given longer to sleep */
 };
 

@@ -2,6 +2,7 @@
 
 #include "base/lookup.h"
 #include "tracer/os/proc.h"
+#include "tracer/os/target_file.h"
 
 #include <string.h>
 #include <sys/auxv.h>

@@ -4,6 +4,7 @@
 #include "base/lookup.h"
 #include "tracer/observers/stacks/debug_file.h"
 #include "tracer/observers/stacks/symbols.h"
+#include "tracer/os/target_file.h"
 
 #include <string.h>
 #include <sys/resource.h>
