@@ -39,6 +39,12 @@ enum syscall_trait {
     TRAIT_TIMEOUT_ETIMEDOUT = 1 << 13,
     TRAIT_CLOSES_DESCRIPTORS = 1 << 14, /* see syscall_closed_descriptors */
     TRAIT_CLONES = 1 << 15,             /* starts a process or thread */
+    /* Interrupted, it has done nothing and returns -ERESTART*, and the kernel's restart keeps its
+     * deadline. A call with neither this nor another trait about interrupts must not get one while
+     * it sleeps: a file system or a driver may abandon its request. */
+    TRAIT_RESTARTS_EXACTLY = 1 << 16,
+    /* Likewise, but the restart begins its timeout again. */
+    TRAIT_RESTART_RENEWS_TIMEOUT = 1 << 17,
 };
 
 /* What -e knows as %file, %desc and so on. */

@@ -21,7 +21,9 @@ BENCHMARKS += bench/stops.sh bench/truth.sh bench/servers.sh
 FIXTURES += tests/fixtures/harm_checker tests/fixtures/sandboxed tests/fixtures/torture \
 	tests/fixtures/selftimed tests/fixtures/workload
 FIXTURES += tests/fixtures/fuse_server
-EXTRA_DIST += tests/cli/fuse.sh tests/fixtures/Soak.java tests/fixtures/tasks.h
+EXTRA_DIST += tests/cli/fuse.sh tests/fixtures/Soak.java tests/fixtures/tasks.h \
+	tests/fixtures/blocking_calls.h
+tests/fixtures/harm_checker tests/fixtures/harm_checker32: tests/fixtures/blocking_calls.h
 
 # Tests skip these where there is no 32-bit C library.
 NARROW_FIXTURES = tests/fixtures/harm_checker32 tests/fixtures/workload32

@@ -23,6 +23,12 @@ struct open_call {
     bool signalled;        /* a signal has been delivered since it was interrupted */
     unsigned calls_inside; /* made while it was suspended */
     struct open_call *outer;
+
+    /* For policy/. The kernel was last entered between these two times, each 0 if not known. For a
+     * presumed call they hold only while the thread's count of voluntary switches is this. */
+    int64_t entered_after_ns, entered_by_ns;
+    int64_t voluntary_switches;
+    int interrupt_effect;
 };
 
 struct call_stack {

@@ -10,7 +10,7 @@
 
 int perf_open_software(struct perf_event_attr *attributes, pid_t tid, int cpu)
 {
-    attributes->type = PERF_TYPE_SOFTWARE;
+    attributes->type = attributes->bp_type ? PERF_TYPE_BREAKPOINT : PERF_TYPE_SOFTWARE;
     attributes->size = sizeof *attributes;
     attributes->exclude_kernel = 1;
     attributes->exclude_hv = 1;

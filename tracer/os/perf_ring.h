@@ -13,8 +13,8 @@ struct perf_ring {
     size_t data_size;
 };
 
-/* perf_event_open for a software event of user code, with CLOCK_MONOTONIC times and O_CLOEXEC.
- * Fills in those parts of ATTRIBUTES. Returns a descriptor, or -1 with errno. */
+/* perf_event_open for a software event or a breakpoint in user code, with CLOCK_MONOTONIC times and
+ * O_CLOEXEC. Fills in those parts of ATTRIBUTES. Returns a descriptor, or -1 with errno. */
 int perf_open_software(struct perf_event_attr *attributes, pid_t tid, int cpu);
 
 /* Takes over DESCRIPTOR, which may be -1. PAGES is a power of two. False with errno on failure:

@@ -233,6 +233,14 @@ bool proc_status(pid_t tid, struct proc_status *status)
     return text && proc_parse_status(text, status);
 }
 
+bool has_foreign_filter(const struct proc_status *target)
+{
+    struct proc_status ours;
+    return target->seccomp_mode != 0 &&
+           !(proc_status(getpid(), &ours) && ours.seccomp_filters > 0 &&
+             ours.seccomp_filters == target->seccomp_filters);
+}
+
 bool proc_read_schedstat(int descriptor, struct proc_schedstat *schedstat)
 {
     char text[80];

@@ -67,6 +67,9 @@ struct proc_status {
 
 bool proc_parse_status(const char *text, struct proc_status *status);
 bool proc_status(pid_t tid, struct proc_status *status);
+/* Whether it has a seccomp filter other than a container's, which covers lattrace too and allows
+ * what every debugger needs. */
+bool has_foreign_filter(const struct proc_status *target);
 
 struct proc_schedstat {
     int64_t cpu_ns;

@@ -3,9 +3,9 @@
 #include "base/clock.h"
 #include "tracer/os/proc.h"
 #include "tracer/policy/budget.h"
+#include "tracer/policy/interruption.h"
 #include "tracer/policy/observer_stops.h"
 #include "tracer/policy/sample_guard.h"
-#include "tracer/policy/transfer.h"
 
 static bool needs_stops_to_see_calls(const struct thread *thread)
 {
@@ -34,7 +34,7 @@ bool should_interrupt(const struct thread *thread)
 {
     unsigned reasons = thread->stop_reasons | thread->process->stop_reasons;
     if (reasons & TRAP_REASONS)
-        return !is_in_transfer(thread);
+        return !interrupt_would_harm(thread);
     /* The exit stop of a call will do for a sample. */
     return (reasons & STOP_TO_SAMPLE) && call_stack_state(&thread->calls) != CALL_RUNNING;
 }
@@ -94,6 +94,8 @@ void policy_call_entered(struct thread *thread, const struct call *call)
     if (!thread->policy)
         return;
     thread->policy->abi = call->abi;
+    notice_socket_timeout(&thread->process->trace->policy->socket_timeouts, thread->identity.tid,
+                          call);
     observer_stops_call_entered(thread, call);
 }
 

@@ -4,6 +4,7 @@
 #include "tracer/core/emit.h"
 #include "tracer/core/hooks.h"
 #include "tracer/os/proc.h"
+#include "tracer/policy/interruption.h"
 #include "tracer/policy/transfer.h"
 
 /* A sample earns one credit. At this price, stops on calls cost about as much as the samples. */
@@ -93,7 +94,8 @@ void sample_guard_call_returned(struct thread *thread, const struct call *call)
         return;
     int64_t now = now_ns();
     if (guard->transfers_until_ns - now < TRANSFERS_EXPECTED_NS / 2 &&
-        was_large_transfer(thread, call)) {
+        (was_large_transfer(thread, call) ||
+         (guard->slept_in_call && interruption_of(thread, call).effect == EFFECT_FAILS_REQUEST))) {
         guard->transfers_until_ns = now + TRANSFERS_EXPECTED_NS;
         guard->cannot_reenter = !can_reenter(thread->identity.tid);
     }
@@ -117,8 +119,7 @@ void sample_guard_saw_sleep(struct thread *thread)
     guard->slept_in_call = true;
     if (!sees_calls(thread) && !guard->may_be_in_transfer &&
         call_from_proc(thread->identity.tid, thread->policy->abi, &call))
-        guard->may_be_in_transfer = (call.info->traits & TRAIT_CAN_BE_CUT_SHORT) &&
-                                    call_could_be_cut_short(thread->identity.tid, &call);
+        guard->may_be_in_transfer = interruption_of(thread, &call).effect >= EFFECT_FAILS_REQUEST;
 }
 
 enum sample_request sample_guard_request(struct thread *thread)

@@ -1,12 +1,14 @@
 /* What the policy remembers. Each part belongs to the file of the same name. */
 #pragma once
 
-#include "tracer/core/task.h"
+#include "tracer/policy/sockets.h"
 
 struct policy {
     size_t spared_threads;  /* observer_stops.c */
     int64_t grace_empty_ns; /* sample_guard.c: when its pool was empty; it fills with time */
     bool warned_of_guarding;
+    size_t perf_signals, checked_threads; /* safe_interrupt.c */
+    struct socket_timeouts socket_timeouts;
 };
 
 struct thread_policy {

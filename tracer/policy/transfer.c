@@ -15,17 +15,19 @@ static mode_t file_type(pid_t tid, uint64_t descriptor)
     return descriptor_stat(tid, (int)descriptor).mode & S_IFMT;
 }
 
+uint64_t message_flags(const struct call *call)
+{
+    int index = syscall_argument(call->info, ARG_MESSAGE_FLAGS);
+    return index < 0 ? 0 : call->arguments[index];
+}
+
 static bool may_sleep_part_way(pid_t tid, const struct call *call)
 {
     const struct syscall_info *info = call->info;
     if (!(info->traits & TRAIT_CAN_BE_CUT_SHORT))
         return false;
-    int flags_index = syscall_argument(info, ARG_MESSAGE_FLAGS);
-    uint64_t flags = flags_index < 0 ? 0 : call->arguments[flags_index];
-    if (flags & MSG_DONTWAIT)
-        return false;
     if (info->wait_rule == RULE_READ)
-        return (flags & MSG_WAITALL) || info->id == SYSCALL_recvmmsg;
+        return (message_flags(call) & MSG_WAITALL) || info->id == SYSCALL_recvmmsg;
     if (info->id != SYSCALL_write)
         return syscall_argument(info, ARG_DESCRIPTOR) != 0 || info->id == SYSCALL_splice ||
                info->id == SYSCALL_sendfile || file_type(tid, call->arguments[0]) != S_IFREG;
@@ -45,9 +47,11 @@ static bool reads_endless_source(pid_t tid, const struct call *call)
            (minor == ZERO_MINOR || minor == RANDOM_MINOR || minor == URANDOM_MINOR);
 }
 
-static bool never_blocks(pid_t tid, const struct call *call)
+bool call_never_blocks(pid_t tid, const struct call *call)
 {
-    if (call->info->wait_rule != RULE_WRITE && call->info->wait_rule != RULE_READ)
+    if (message_flags(call) & MSG_DONTWAIT)
+        return true;
+    if (call->info->id == SYSCALL_splice) /* which has two ends to wait for */
         return false;
     int flags = descriptor_flags(tid, (int)call->arguments[0]);
     return flags >= 0 && (flags & O_NONBLOCK);
@@ -55,23 +59,25 @@ static bool never_blocks(pid_t tid, const struct call *call)
 
 bool call_could_be_cut_short(pid_t tid, const struct call *call)
 {
-    return (may_sleep_part_way(tid, call) && !never_blocks(tid, call)) ||
+    return (may_sleep_part_way(tid, call) && !call_never_blocks(tid, call)) ||
            reads_endless_source(tid, call);
 }
 
-bool is_in_transfer(const struct thread *thread)
+int64_t transfer_size(const struct call *call)
 {
-    enum open_call_state state = call_stack_state(&thread->calls);
-    return (state == CALL_RUNNING || state == CALL_PRESUMED) &&
-           call_could_be_cut_short(thread->identity.tid, &thread->calls.top->call);
+    int index = call->info->id == SYSCALL_getrandom ? 1 : 2;
+    bool counts_messages = call->info->id == SYSCALL_recvmmsg || call->info->id == SYSCALL_sendmmsg;
+    return call->info->arguments[index] == ARG_SIZE || counts_messages
+               ? (int64_t)call->arguments[index]
+               : 0;
 }
 
 bool is_repeatable_short_read(pid_t tid, const struct call *call, int64_t result)
 {
     /* Larger requests than this are short of their own accord on some kernel. */
-    const uint64_t largest_whole_request = (32 << 20) - 1;
-    uint64_t size = call->arguments[call->info->id == SYSCALL_getrandom ? 1 : 2];
+    const int64_t largest_whole_request = (32 << 20) - 1;
     /* They look for signals between pages. */
     return result > 0 && result % PIPE_BUF == 0 &&
-           (uint64_t)result < MIN(size, largest_whole_request) && reads_endless_source(tid, call);
+           result < MIN(transfer_size(call), largest_whole_request) &&
+           reads_endless_source(tid, call);
 }

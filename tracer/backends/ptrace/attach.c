@@ -1,6 +1,7 @@
 #include "tracer/backends/ptrace/attach.h"
 
 #include "base/clock.h"
+#include "tracer/backends/ptrace/backend.h"
 #include "tracer/backends/ptrace/calls.h"
 #include "tracer/backends/ptrace/interrupt.h"
 #include "tracer/backends/ptrace/loop.h"
@@ -11,6 +12,7 @@
 #include "tracer/os/family.h"
 #include "tracer/os/interruptible.h"
 #include "tracer/os/refusal.h"
+#include "tracer/policy/interruption.h"
 
 #include <errno.h>
 #include <sys/ptrace.h>
@@ -223,8 +225,10 @@ static bool any_awaits_first_stop(const struct ptracer *ptracer, int64_t now)
         LIST_FOREACH (thread, &process->threads, siblings) {
             const struct tracee *tracee = tracee_of(thread);
             const struct safe_interrupt *attempt = &tracee->interrupt;
-            bool may_last = interrupt_is_pending(tracee) || attempt->saw_transfer;
+            bool may_last =
+                interrupt_is_pending(tracee) || attempt->saw_transfer || thread->calls.top;
             if (awaits_first_stop(tracee) && attempt->since_ns &&
+                !safe_interrupt_awaits_return(attempt) &&
                 (!may_last || now - attempt->since_ns < FIRST_STOP_NS))
                 return true;
         }
@@ -242,17 +246,18 @@ static void serve_first_stops(struct ptracer *ptracer, int64_t deadline_ns)
         loop_once(ptracer, now + NS_PER_MS);
 }
 
-static void report_late_threads(struct ptracer *ptracer)
+static void mark_late_threads(struct ptracer *ptracer)
 {
     const struct process *process;
+    struct thread *thread;
     LIST_FOREACH (process, &ptracer->trace.processes, link) {
-        const struct thread *thread;
         LIST_FOREACH (thread, &process->threads, siblings) {
-            if (tracee_of(thread)->interrupt.since_ns && !interrupt_is_pending(tracee_of(thread)))
-                emit_caveat(&ptracer->trace, process,
-                            "tracing of thread %d started late, so as not to cut short a transfer "
-                            "under way; calls just after that may be missing",
-                            thread->identity.tid);
+            struct tracee *tracee = tracee_of(thread);
+            tracee->starts_late = tracee->interrupt.since_ns && !interrupt_is_pending(tracee);
+            /* One in a transfer is busy. One that only waits has missed nothing until it wakes. */
+            if (tracee->starts_late &&
+                (!thread->calls.top || current_interrupt_effect(thread) == EFFECT_CUTS_SHORT))
+                ptrace_mention_late_start(thread);
         }
     }
 }
@@ -322,7 +327,7 @@ char *attach(struct ptracer *ptracer)
         seize_until_stable(&attachment);
         /* So that tracing is in its lasting form by the time that it is announced. */
         loop_until_holds_end(ptracer, FIRST_HOLDS_NS);
-        report_late_threads(ptracer);
+        mark_late_threads(ptracer);
         look_for_children(&attachment);
     }
     ARRAY_FOREACH (refusal, &attachment.refusals) {

@@ -20,6 +20,16 @@ void ptrace_explain_fallback(struct process *process, const char *reason)
         ptrace_announce_method(process);
 }
 
+void ptrace_mention_late_start(struct thread *thread)
+{
+    if (!traced(thread->process)->mentioned_late_start && thread->process->counted)
+        emit_caveat(thread->process->trace, thread->process,
+                    "tracing of thread %d started late, so as not to disturb the call that it was "
+                    "in; calls just after that may be missing",
+                    thread->identity.tid);
+    traced(thread->process)->mentioned_late_start = true;
+}
+
 bool ptrace_is_timing_call(const struct thread *thread)
 {
     const struct open_call *open = call_stack_current(&thread->calls);
@@ -79,6 +89,8 @@ static void image_replaced(UNUSED void *self, struct thread *thread)
 static void thread_ended(void *self, struct thread *thread)
 {
     struct ptracer *ptracer = self;
+    if (tracee_of(thread)->starts_late && tracee_of(thread)->interrupt.ran)
+        ptrace_mention_late_start(thread);
     policy_end_thread(thread);
     cut_off_calls(tracee_of(thread));
     stopwatch_release(&ptracer->clocks, &tracee_of(thread)->watch);

@@ -7,10 +7,10 @@
 #include "tracer/backends/ptrace/spans.h"
 #include "tracer/core/emit.h"
 #include "tracer/core/hooks.h"
-#include "tracer/policy/transfer.h"
 
 #include <errno.h>
 #include <sched.h>
+#include <string.h>
 
 static bool is_selected(const struct process *process, const struct syscall_info *call)
 {
@@ -31,6 +31,7 @@ static struct stopped_call *push_call(struct thread *thread, const struct call *
     call->result = 0;
     call->began_untraced = midway;
     call->start_ns = call->end_ns = now_ns();
+    stopped->open.entered_after_ns = midway ? 0 : call->start_ns;
     call->selected = stopped->observed && is_selected(thread->process, call->info);
     call_stack_push(&thread->calls, &stopped->open);
     return stopped;
@@ -52,6 +53,7 @@ static void finish_call(struct thread *thread, int64_t result, struct finished_c
     struct open_call *open = call_stack_pop(&thread->calls);
     struct finished_call *done = &finished->calls[finished->count++];
     open->call.result = result;
+    tracee_of(thread)->last_call = open->call;
     *done = (struct finished_call){stopped_call_of(open), span_of_call(open, true)};
     if (!done->stopped->observed)
         return;
@@ -122,7 +124,8 @@ const struct call *enter_call(struct tracee *tracee, const struct call *entry)
     if (restarted) {
         restarted->state = CALL_RUNNING;
         restarted->signalled = false;
-        restarted->duration_ns += now_ns() - restarted->call.end_ns;
+        restarted->entered_after_ns = now_ns();
+        restarted->duration_ns += restarted->entered_after_ns - restarted->call.end_ns;
         restart_entered(tracee, entry);
         return NULL;
     }
@@ -133,7 +136,6 @@ const struct call *enter_call(struct tracee *tracee, const struct call *entry)
     announce_entry(thread, stopped);
     if ((call->info->traits & TRAIT_CLONES) && thread->process->counted)
         mention_untraced_child(thread, call);
-    notice_socket_timeout(&ptracer->socket_timeouts, tid_of(tracee), call);
     return call;
 }
 
@@ -159,9 +161,15 @@ static void extend_to_now(struct open_call *presumed)
 
 static void confirm_presumed(struct thread *thread)
 {
-    thread->calls.top->state = CALL_INTERRUPTED;
-    extend_to_now(thread->calls.top);
-    announce_entry(thread, stopped_call_of(thread->calls.top));
+    struct open_call *open = thread->calls.top;
+    struct proc_status status;
+    open->state = CALL_INTERRUPTED;
+    extend_to_now(open);
+    /* This stop is one switch. Any other may have been the start of another call like it. */
+    if (open->entered_by_ns && (!proc_status(thread->identity.tid, &status) ||
+                                status.voluntary_switches != open->voluntary_switches + 1))
+        open->entered_by_ns = open->call.end_ns;
+    announce_entry(thread, stopped_call_of(open));
 }
 
 void leave_call(struct tracee *tracee, const struct call *exit, struct finished_calls *finished)
@@ -189,20 +197,51 @@ void leave_call(struct tracee *tracee, const struct call *exit, struct finished_
 }
 
 /* Opens a call that the thread was in unseen, if there is a reason to follow it. */
-static bool adopt_call(struct tracee *tracee, struct call *seen)
+static bool adopt_call(struct tracee *tracee, struct call *seen, bool ran_free)
 {
     struct thread *thread = &tracee->thread;
     call_decode(tid_of(tracee), seen);
-    bool repeatable = is_repeatable_short_read(tid_of(tracee), seen, seen->result);
-    if (!asks_for_restart(seen->result) && seen->result != -EINTR && !repeatable)
-        return false;
     bool wanted = stop_reasons(thread) & SYSCALL_STOP_REASONS;
-    if (!wanted && !repeatable && !restart_may_be_needed(tracee, seen, seen->result))
+    bool interrupted = asks_for_restart(seen->result) || seen->result == -EINTR;
+    /* A short read that stops have followed to its end has been judged already. */
+    if (!(wanted && interrupted) &&
+        ((!interrupted && !ran_free) || !restart_may_be_needed(tracee, seen, seen->result)))
         return false;
     struct stopped_call *stopped = push_call(thread, seen, CALL_INTERRUPTED);
     stopped->open.call.selected &= wanted;
     announce_entry(thread, stopped);
     return true;
+}
+
+/* The thread has stopped in user mode, just where its presumed call returns to. */
+static bool has_just_returned(pid_t tid, const struct call *presumed, struct call *seen)
+{
+    return arch_read_call(tid, seen) && seen->stack_pointer == presumed->stack_pointer &&
+           seen->instruction_pointer == presumed->instruction_pointer && seen->number < 0;
+}
+
+/* SEEN is the call that the stop is on the way out of, or NULL. Returns whether it is that one. */
+static bool review_presumed(struct thread *thread, struct call *seen,
+                            struct finished_calls *finished)
+{
+    struct call *presumed = &thread->calls.top->call, returned;
+    pid_t tid = thread->identity.tid;
+    bool same = seen && call_is_continued_by(presumed, seen);
+    /* Some kernels' /proc shows a wrong first argument for a 32-bit thread. */
+    if (same && seen->abi == ABI_I386) {
+        call_decode(tid, seen);
+        presumed->info = seen->info->id == SYSCALL_restart_syscall ? presumed->info : seen->info;
+        memcpy(presumed->arguments, seen->arguments, sizeof presumed->arguments);
+    }
+    if (same) {
+        confirm_presumed(thread);
+    } else if (!seen && has_just_returned(tid, presumed, &returned)) {
+        confirm_presumed(thread);
+        finish_call(thread, returned.result, finished);
+    } else {
+        abandon_current_call(thread); /* it ended without a stop */
+    }
+    return same;
 }
 
 void review_call(struct tracee *tracee, const siginfo_t *signal, bool ran_free,
@@ -215,12 +254,12 @@ void review_call(struct tracee *tracee, const siginfo_t *signal, bool ran_free,
         restart_note_signal(tracee, signal);
     bool in_call = arch_read_interrupted_call(tid_of(tracee), open ? &open->call : NULL, &seen);
     bool same = in_call && open && call_is_continued_by(&open->call, &seen);
-    if (open && open->state == CALL_PRESUMED && same)
-        confirm_presumed(thread);
-    else if (open && (open->state == CALL_PRESUMED || ran_free) && !same)
-        abandon_current_call(thread); /* it ended without a stop */
+    if (open && open->state == CALL_PRESUMED)
+        same = review_presumed(thread, in_call ? &seen : NULL, finished);
+    else if (open && ran_free && !same)
+        abandon_current_call(thread);
     if (in_call && !call_stack_current(&thread->calls))
-        same = adopt_call(tracee, &seen);
+        same = adopt_call(tracee, &seen, ran_free);
     if ((open = call_stack_current(&thread->calls))) {
         open->signalled |= signal != NULL;
         open->state = same ? CALL_INTERRUPTED : open->state;
@@ -228,6 +267,8 @@ void review_call(struct tracee *tracee, const siginfo_t *signal, bool ran_free,
         if (same && !asks_for_restart(result))
             finish_call(thread, result, finished);
     }
+    if (signal && !call_stack_current(&thread->calls))
+        restart_check_last_call(tracee, signal);
     set_stop_reason(&thread->stop_reasons, STOP_TO_RESTART, false);
 }
 
@@ -236,7 +277,11 @@ bool presume_call(struct tracee *tracee)
     struct thread *thread = &tracee->thread;
     const struct open_call *open = call_stack_current(&thread->calls);
     struct call seen;
-    if (!call_from_proc(tid_of(tracee), open ? open->call.abi : proc_abi(tid_of(tracee)), &seen))
+    struct traced_process *owner = process_of(tracee);
+    if (!owner->abi_is_known)
+        owner->abi = proc_abi(tid_of(tracee));
+    owner->abi_is_known = true;
+    if (!call_from_proc(tid_of(tracee), owner->abi, &seen))
         return false;
     if (open && (open->state != CALL_PRESUMED || !call_is_continued_by(&open->call, &seen)))
         abandon_current_call(thread);

@@ -74,18 +74,14 @@ static bool leave_entry_stops(struct ptracer *ptracer, bool interrupt)
 }
 
 /* An ignored signal that came after our last look would cause an EINTR that nobody repairs. To stop
- * the whole process and detach it from there rules that out, but renews timeouts. */
+ * the process and detach it from there rules that out, for each thread that can be stopped. */
 static bool is_better_held(const struct process *process)
 {
-    enum eintr_risk worst = EINTR_IMPOSSIBLE;
+    bool better = traced(process)->met_ignored_signal;
     const struct thread *thread;
-    if (traced(process)->met_ignored_signal)
-        return true;
-    LIST_FOREACH (thread, &process->threads, siblings) {
-        enum eintr_risk risk = restart_eintr_risk(tracee_of(thread));
-        worst = MAX(worst, risk);
-    }
-    return worst == EINTR_POSSIBLE;
+    LIST_FOREACH (thread, &process->threads, siblings)
+        better = better || restart_guards_call(tracee_of(thread));
+    return better;
 }
 
 void prepare_to_detach(struct ptracer *ptracer)

@@ -4,14 +4,16 @@
 #include "tracer/backends/ptrace/interrupt.h"
 #include "tracer/backends/ptrace/state.h"
 #include "tracer/backends/ptrace/tasks.h"
+#include "tracer/core/emit.h"
 #include "tracer/core/hooks.h"
-#include "tracer/policy/transfer.h"
+#include "tracer/policy/interruption.h"
 
 #define PREPARING_NS (500 * NS_PER_MS)
 #define STOPPING_NS (250 * NS_PER_MS)
 #define PER_THREAD_NS (500 * NS_PER_US)
 #define BLOCKED_AFTER_NS NS_PER_MS
 #define CHECK_AGAIN_NS NS_PER_MS
+#define SLEEPER_RETRY_NS (100 * NS_PER_MS)
 
 static void set_hold(struct traced_process *owner, enum hold_state hold, int64_t deadline_ns)
 {
@@ -51,12 +53,52 @@ void hold_process_and_thread(struct thread *thread)
     hold_process(thread->process);
 }
 
-static bool is_blocked_for_long(const struct thread *thread, int64_t now)
+void leave_harmed_process(struct thread *thread)
+{
+    struct process *process = thread->process;
+    if (traced(process)->leaving || !process->counted || process->trace->filtered)
+        return;
+    AUTO_FREE char *warning =
+        format_text("stopped tracing %d (%s): while it is traced, signals that it ignores "
+                    "interrupt its %s calls",
+                    process->identity.pid, process->identity.name, traced(process)->harmed_call);
+    emit_warning(process->trace, warning);
+    traced(process)->leaving = true;
+    NOTIFY(process->trace->backends, process_leaving, process);
+    hold_process_and_thread(thread);
+}
+
+static bool is_blocked(const struct thread *thread, int64_t now)
 {
     const struct tracee *tracee = tracee_of(thread);
-    return is_running(tracee) && call_stack_state(&thread->calls) == CALL_RUNNING &&
-           now - tracee->watch.resumed_ns > BLOCKED_AFTER_NS &&
-           (thread->calls.top->call.info->id == SYSCALL_vfork || is_in_transfer(thread));
+    return run_state(tracee) == RUN_TO_EXIT && call_stack_state(&thread->calls) == CALL_RUNNING &&
+           now - tracee->watch.resumed_ns > BLOCKED_AFTER_NS;
+}
+
+bool is_parked(const struct thread *thread)
+{
+    const struct tracee *tracee = tracee_of(thread);
+    if (interrupt_is_pending(tracee) || !call_stack_current(&thread->calls))
+        return false;
+    /* A call that is not a wait may be changing the address space. */
+    const struct syscall_info *call = thread->calls.top->call.info;
+    if (call->wait_rule == RULE_WORK && !((call->sets & SET_DESC) && !(call->sets & SET_MEMORY)))
+        return false;
+    return run_state(tracee) == RUN_FREE
+               ? safe_interrupt_awaits_return(&tracee->interrupt)
+               : is_blocked(thread, now_ns()) && interrupt_would_harm(thread);
+}
+
+/* A process that is only to be detached needs no promise that a sleeper stops when it wakes. */
+static bool is_left_asleep(const struct thread *thread)
+{
+    const struct traced_process *owner = traced(thread->process);
+    bool only_detaches = (thread->process->trace->detaching || owner->harmed_call) &&
+                         thread->process->backend == BACKEND_PTRACE;
+    return is_parked(thread) ||
+           (only_detaches && is_running(tracee_of(thread)) &&
+            !interrupt_is_pending(tracee_of(thread)) && interrupt_would_harm(thread) &&
+            (thread->calls.top->state == CALL_PRESUMED || is_blocked(thread, now_ns())));
 }
 
 void hold_stop_if_prepared(struct traced_process *owner)
@@ -67,11 +109,13 @@ void hold_stop_if_prepared(struct traced_process *owner)
     struct thread *thread;
     /* The cheap test first: this runs at every stop while preparing. */
     LIST_FOREACH (thread, &owner->process.threads, siblings) {
-        if (run_state(tracee_of(thread)) == RUN_FREE)
+        if (run_state(tracee_of(thread)) == RUN_FREE && !is_left_asleep(thread))
             return;
     }
+    /* The others are not made to wait for a thread that cannot stop. */
     LIST_FOREACH (thread, &owner->process.threads, siblings) {
-        if (is_blocked_for_long(thread, now))
+        if (is_blocked(thread, now) && !is_left_asleep(thread) &&
+            ((thread->calls.top->call.info->traits & TRAIT_CLONES) || interrupt_would_harm(thread)))
             return;
     }
     begin_phase(owner, HOLD_STOPPING, STOPPING_NS);
@@ -81,7 +125,7 @@ static bool is_wholly_held(const struct process *process)
 {
     const struct thread *thread;
     LIST_FOREACH (thread, &process->threads, siblings) {
-        if (!is_held(tracee_of(thread)))
+        if (!is_held(tracee_of(thread)) && !is_left_asleep(thread))
             return false;
     }
     return true;
@@ -89,36 +133,50 @@ static bool is_wholly_held(const struct process *process)
 
 /* An ignored signal is queued for as long as the thread that it is addressed to is traced, and may
  * wake any other. Threads whose call would then fail go last, the main thread first among them. */
-static void detach_all(struct process *process)
+static void detach_held(struct process *process)
 {
-    struct thread *thread;
+    struct ptracer *ptracer = ptracer_of(process);
+    struct thread *thread, *next;
+    size_t left = process->thread_count;
     for (int pass = 0; pass < 3; pass++) {
         LIST_FOREACH (thread, &process->threads, siblings) {
             const struct stopped_call *call = current_call(tracee_of(thread));
             int turn = !call || !call->restarted_by_us ? 0 : thread->id == process->id ? 1 : 2;
-            if (turn == pass)
+            if (turn == pass && is_held(tracee_of(thread))) {
                 tracee_detach(tracee_of(thread));
+                ptracer->command_detached |= thread->identity.tid == ptracer->command;
+                left--;
+            }
         }
     }
-    traced_process_remove(process);
+    /* The sleepers follow when they wake. */
+    if (left && !process->trace->detaching)
+        hold_process_later(process, SLEEPER_RETRY_NS);
+    for (thread = LIST_FIRST(&process->threads); thread; thread = next) {
+        next = LIST_NEXT(thread, siblings);
+        if (run_state(tracee_of(thread)) == DETACHED)
+            tracee_remove(tracee_of(thread));
+    }
 }
 
 static void end_hold(struct traced_process *owner, bool complete)
 {
     struct process *process = &owner->process;
+    struct thread *thread;
     set_hold(owner, HOLD_NONE, 0);
     /* A backend may run a thread and wait for it. */
     waiter_use_sigchld(&ptracer_of(process)->waiter, true);
     if (process->started)
         NOTIFY(process->trace->backends, process_held, process, complete);
-    if (!process->counted && !process->trace->filtered && owner->hold == HOLD_NONE &&
-        is_wholly_held(process)) {
-        detach_all(process);
+    LIST_FOREACH (thread, &process->threads, siblings)
+        set_stop_reason(&thread->stop_reasons, STOP_TO_HOLD, false);
+    if (owner->leaving && owner->harmed_call && owner->hold == HOLD_NONE)
+        process_end(process);
+    if (!process->counted && !process->trace->filtered && owner->hold == HOLD_NONE) {
+        detach_held(process);
         return;
     }
-    struct thread *thread;
     LIST_FOREACH (thread, &process->threads, siblings) {
-        set_stop_reason(&thread->stop_reasons, STOP_TO_HOLD, false);
         if (is_held(tracee_of(thread)))
             resume(tracee_of(thread), 0);
     }
@@ -126,20 +184,24 @@ static void end_hold(struct traced_process *owner, bool complete)
 
 int64_t advance_holds(struct ptracer *ptracer, int64_t now)
 {
-    bool ended = false;
+    int64_t next_ns = NEVER;
     for (struct traced_process *owner = LIST_FIRST(&ptracer->holding), *next; owner; owner = next) {
         next = LIST_NEXT(owner, holding);
-        if (owner->partly_attached ||
-            (owner->hold == HOLD_POSTPONED && now < owner->hold_deadline_ns))
+        if (owner->hold == HOLD_POSTPONED && now < owner->hold_deadline_ns) {
+            next_ns = MIN(next_ns, owner->hold_deadline_ns);
+            continue;
+        }
+        next_ns = MIN(next_ns, now + CHECK_AGAIN_NS);
+        if (owner->partly_attached)
             continue;
         if (owner->hold == HOLD_POSTPONED || !owner->hold_deadline_ns)
             begin_phase(owner, HOLD_PREPARING, PREPARING_NS);
         hold_stop_if_prepared(owner);
-        bool complete = is_wholly_held(&owner->process);
+        bool complete = owner->hold == HOLD_STOPPING && is_wholly_held(&owner->process);
         if (complete || now >= owner->hold_deadline_ns) {
             end_hold(owner, complete);
-            ended = true;
+            next_ns = now;
         }
     }
-    return ended ? now : LIST_EMPTY(&ptracer->holding) ? NEVER : now + CHECK_AGAIN_NS;
+    return next_ns;
 }

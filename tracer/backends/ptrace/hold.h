@@ -1,6 +1,6 @@
 /* Stops all threads of a process at once, briefly, where their registers may be changed: as on
  * signal delivery, with a blocked call showing -ERESTART* for the kernel to restart. A hold is
- * first prepared: every call is made to stop, which shows when no thread is in a transfer. */
+ * first prepared: every call is made to stop, which shows what each thread is doing. */
 #pragma once
 
 #include "tracer/backends/ptrace/tracee.h"
@@ -12,6 +12,13 @@ void hold_process(struct process *process);
 void hold_process_later(struct process *process, int64_t delay_ns);
 /* Likewise, and THREAD, which is stopped, runs no instruction until the hold is over. */
 void hold_process_and_thread(struct thread *thread);
+
+/* Whether THREAD sleeps in a call that an interrupt would harm, and is sure to stop before it runs
+ * another instruction. A complete hold leaves such threads asleep: they are in no ptrace-stop. */
+bool is_parked(const struct thread *thread);
+
+/* Stops counting the process of THREAD, which is stopped, and detaches it: see harmed_call. */
+void leave_harmed_process(struct thread *thread);
 
 /* Moves a hold on from preparing to stopping, if the time is right. */
 void hold_stop_if_prepared(struct traced_process *owner);

@@ -20,7 +20,8 @@ static void seek_stop_of_free_thread(struct tracee *tracee)
 {
     struct safe_interrupt *attempt = &tracee->interrupt;
     bool has_perf = ptracer_of(tracee->thread.process)->clocks.available[CLOCK_KIND_SWITCHES];
-    if (now_ns() >= attempt->next_check_ns) {
+    /* A breakpoint that has just been set is checked again at once. */
+    for (int checks = 0; checks < 2 && now_ns() >= attempt->next_check_ns; checks++) {
         if (is_in_ptrace_stop(tracee))
             return;
         if (safe_interrupt_check(attempt, &tracee->thread, presume_call(tracee), has_perf)) {
@@ -43,7 +44,7 @@ void seek_stop(struct tracee *tracee)
     } else if (reasons) {
         seek_stop_of_free_thread(tracee);
     } else {
-        safe_interrupt_end(&tracee->interrupt);
+        safe_interrupt_end(&tracee->interrupt, tracee->thread.process->trace->policy);
     }
 }
 

@@ -133,6 +133,7 @@ void replace_image(struct tracee *tracee)
 {
     struct process *process = tracee->thread.process;
     forget_address_spaces();
+    traced(process)->abi_is_known = false;
     abandon_suspended_calls(tracee);
     process_refresh_name(process);
     memcpy(tracee->thread.identity.name, process->identity.name, TASK_NAME_SIZE);

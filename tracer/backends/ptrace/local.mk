@@ -13,7 +13,6 @@ liblattrace_a_SOURCES += \
 	%D%/loop.c %D%/loop.h \
 	%D%/own_filter.c %D%/own_filter.h \
 	%D%/restart.c %D%/restart.h \
-	%D%/socket_timeout.c %D%/socket_timeout.h \
 	%D%/spans.c %D%/spans.h \
 	%D%/spin.c %D%/spin.h \
 	%D%/state.c %D%/state.h \

@@ -7,7 +7,6 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/ptrace.h>
-#include <unistd.h>
 
 static bool jump_is_taken(uint16_t code, uint32_t accumulator, uint32_t operand)
 {
@@ -46,14 +45,6 @@ static bool allows(const struct sock_filter *program, size_t length, uint32_t ar
     return false;
 }
 
-/* A container's filter covers lattrace too, and allows what every debugger needs. */
-static bool shares_our_filters(const struct proc_status *target)
-{
-    struct proc_status ours;
-    return proc_status(getpid(), &ours) && ours.seccomp_filters > 0 &&
-           ours.seccomp_filters == target->seccomp_filters;
-}
-
 bool own_filter_may_forbid(pid_t tid, enum abi abi, long number)
 {
     static const uint32_t audit_arches[] = {[ABI_X86_64] = AUDIT_ARCH_X86_64,
@@ -68,7 +59,7 @@ bool own_filter_may_forbid(pid_t tid, enum abi abi, long number)
     for (long index = 0;; index++) {
         long length = ptrace(PTRACE_SECCOMP_GET_FILTER, tid, index, program);
         if (length < 0)
-            return errno != ENOENT && !shares_our_filters(&status);
+            return errno != ENOENT && has_foreign_filter(&status);
         if (!allows(program, length, audit_arches[abi], number))
             return true;
     }

@@ -4,16 +4,16 @@
 #include "tracer/backends/ptrace/arch.h"
 #include "tracer/backends/ptrace/own_filter.h"
 #include "tracer/backends/ptrace/state.h"
-#include "tracer/core/timeout.h"
 #include "tracer/os/signals.h"
+#include "tracer/policy/interruption.h"
 #include "tracer/policy/transfer.h"
 
 #include <errno.h>
 #include <sys/ptrace.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
-enum { MAX_UNEXPLAINED_RESTARTS = 8 };
-#define NOTICEABLE_DELAY_NS (20 * NS_PER_MS)
+enum { MAX_UNEXPLAINED_RESTARTS = 8, MAX_REPEATED_READS = 4 };
 #define SIBLING_WAIT_NS (5 * NS_PER_MS)
 #define DIVERSION_MEMORY_NS (100 * NS_PER_MS)
 
@@ -32,17 +32,44 @@ static bool would_die_of_restart(const struct tracee *tracee, const struct call 
            own_filter_may_forbid(tid_of(tracee), call->abi, number);
 }
 
-bool restart_may_be_needed(const struct tracee *tracee, const struct call *call, int64_t result)
+/* The kernel will restart it, but with a whole new timeout. A socket's would have given EINTR. */
+static bool kernel_renews_timeout(const struct tracee *tracee, const struct call *call)
 {
-    return result == -EINTR ? can_fail_falsely(tracee, call)
-                            : would_die_of_restart(tracee, call, result);
+    return (call->info->traits & TRAIT_RESTART_RENEWS_TIMEOUT) ||
+           (call->info->wait_rule == RULE_READ && timed_socket_of(tid_of(tracee), call) < 0 &&
+            interruption_of(&tracee->thread, call).timeout_ns > 0);
 }
 
-bool restart_before_transfer(const struct tracee *tracee, const struct call *entry)
+/* A send that opens a connection with TCP Fast Open puts data in the SYN, and does not say so if it
+ * is interrupted in the handshake. Returns how much, or UNMEASURED; 0 for any other call. */
+static int64_t sent_with_syn(const struct tracee *tracee, const struct call *call)
+{
+    const struct thread *thread = &tracee->thread;
+    int socket = call->info->wait_rule == RULE_WRITE ? timed_socket_of(tid_of(tracee), call) : -1;
+    if (socket < 0)
+        return 0;
+    struct socket_settings settings =
+        socket_settings(&thread->process->trace->policy->socket_timeouts, thread, call, socket);
+    return settings.connecting || (message_flags(call) & MSG_FASTOPEN) ? settings.bytes_sent : 0;
+}
+
+bool restart_may_be_needed(const struct tracee *tracee, const struct call *call, int64_t result)
+{
+    if (result == -EINTR)
+        return can_fail_falsely(tracee, call);
+    if (asks_for_restart(result))
+        return would_die_of_restart(tracee, call, result) || kernel_renews_timeout(tracee, call) ||
+               sent_with_syn(tracee, call);
+    return is_repeatable_short_read(tid_of(tracee), call, result);
+}
+
+bool restart_before_entry(const struct tracee *tracee, const struct call *entry)
 {
     pid_t tid = tid_of(tracee);
-    return call_could_be_cut_short(tid, entry) && !own_filter_may_forbid(tid, entry->abi, -1) &&
-           arch_reenter_call(tid, entry);
+    bool may_wait = entry->info->wait_rule != RULE_WORK || (entry->info->sets & SET_DESC) ||
+                    entry->info->id == SYSCALL_getrandom;
+    return may_wait && interruption_of(&tracee->thread, entry).effect >= EFFECT_FAILS_REQUEST &&
+           !own_filter_may_forbid(tid, entry->abi, -1) && arch_reenter_call(tid, entry);
 }
 
 int64_t restart_check_exit(struct tracee *tracee, int64_t result)
@@ -56,9 +83,7 @@ int64_t restart_check_exit(struct tracee *tracee, int64_t result)
     }
     /* A sibling may take the signal that woke this thread, so a trap makes sure of another stop. */
     set_stop_reason(&tracee->thread.stop_reasons, STOP_TO_RESTART,
-                    result == -EINTR || result == -ERESTART_RESTARTBLOCK
-                        ? restart_may_be_needed(tracee, call, result)
-                        : is_repeatable_short_read(tid_of(tracee), call, result));
+                    restart_may_be_needed(tracee, call, result));
     return result;
 }
 
@@ -132,14 +157,6 @@ static bool fails_of_itself(struct tracee *tracee)
     return stopped->unexplained_restarts > MAX_UNEXPLAINED_RESTARTS;
 }
 
-static int64_t timeout_result(const struct call *call, pid_t tid)
-{
-    int64_t result;
-    syscall_timeout_result(call->info, &result);
-    return call->info->id == SYSCALL_connect && !connects_locally(tid, call) ? -EINPROGRESS
-                                                                             : result;
-}
-
 /* A sleep that writes the time left over its request is restarted with just that. */
 static bool keeps_own_deadline(const struct call *call)
 {
@@ -148,28 +165,13 @@ static bool keeps_own_deadline(const struct call *call)
            call->arguments[request] == call->arguments[request + 1];
 }
 
-static bool has_relative_timeout(const struct thread *thread, const struct call *call, int64_t *ns)
-{
-    struct timeout timeout;
-    if (call->info->traits & (TRAIT_RECEIVE_TIMEOUT | TRAIT_SEND_TIMEOUT))
-        return socket_timeout(&ptracer_of(thread->process)->socket_timeouts, thread, call, ns);
-    if (!call_timeout(thread->identity.tid, call, &timeout))
-        return false;
-    *ns = timeout.ns;
-    return !timeout.absolute;
-}
-
-enum eintr_risk restart_eintr_risk(const struct tracee *tracee)
+bool restart_guards_call(const struct tracee *tracee)
 {
     const struct stopped_call *stopped = current_call(tracee);
-    int64_t timeout_ns;
-    if (!stopped || !can_fail_falsely(tracee, &stopped->open.call))
-        return EINTR_IMPOSSIBLE;
-    const struct call *call = &stopped->open.call;
-    if (!has_relative_timeout(&tracee->thread, call, &timeout_ns))
-        return call->info->traits & TRAIT_FALSE_EINTR ? EINTR_POSSIBLE : EINTR_IMPOSSIBLE;
-    return now_ns() - call->start_ns > NOTICEABLE_DELAY_NS ? EINTR_POSSIBLE_LATE_IN_TIMEOUT
-                                                           : EINTR_POSSIBLE;
+    return stopped && can_fail_falsely(tracee, &stopped->open.call) &&
+           !interrupt_would_harm(&tracee->thread) &&
+           ((stopped->open.call.info->traits & TRAIT_FALSE_EINTR) ||
+            interruption_of(&tracee->thread, &stopped->open.call).timeout_ns);
 }
 
 static bool has_free_sibling(const struct tracee *tracee)
@@ -209,38 +211,98 @@ static int64_t restart_call(struct tracee *tracee, int restart_code)
     return -restart_code;
 }
 
-static bool has_handler_due(pid_t tid)
+static bool has_handler_due(pid_t tid, const siginfo_t *signal)
 {
     struct proc_status status;
+    uint64_t delivered = signal ? SIGNAL_BIT(signal->si_signo) : 0;
     return proc_status(tid, &status) &&
-           ((status.pending | status.shared_pending) & status.caught & ~status.blocked);
+           ((((status.pending | status.shared_pending) & ~status.blocked) | delivered) &
+            status.caught);
+}
+
+static void note_harm(struct tracee *tracee, const struct call *call)
+{
+    process_of(tracee)->harmed_call = call->info->name;
+}
+
+/* A buffer that ends in an unmapped page gives a short count too, but the same one every time. */
+static int64_t repeat_short_read(struct tracee *tracee, int64_t result, const siginfo_t *signal)
+{
+    struct stopped_call *stopped = current_call(tracee);
+    if ((result == stopped->short_result && !signal) ||
+        stopped->restarts > 2 * MAX_REPEATED_READS || has_handler_due(tid_of(tracee), signal))
+        return result;
+    stopped->short_result = result;
+    if (++stopped->restarts == MAX_REPEATED_READS && signal)
+        note_harm(tracee, &stopped->open.call);
+    return restart_call(tracee, ERESTARTNOINTR);
+}
+
+/* Returns true, with the result of a timeout, if the call's deadline has passed. */
+static bool keep_deadline(struct tracee *tracee, int64_t *result)
+{
+    struct stopped_call *stopped = current_call(tracee);
+    const struct call *call = &stopped->open.call;
+    if (!stopped->deadline_ns && !keeps_own_deadline(call)) {
+        struct interruption interruption = interruption_of(&tracee->thread, call);
+        stopped->timeout_result = interruption.timeout_result;
+        if (interruption.timeout_ns > 0)
+            stopped->deadline_ns =
+                (stopped->open.entered_by_ns ?: call->start_ns) + interruption.timeout_ns;
+        /* The first restart may be for our own interrupt, which comes only early in a timeout. */
+        else if (interruption.timeout_ns == UNMEASURED && process_of(tracee)->met_ignored_signal &&
+                 stopped->restarts > 1)
+            note_harm(tracee, call);
+    }
+    *result = stopped->timeout_result;
+    return stopped->deadline_ns && now_ns() >= stopped->deadline_ns;
 }
 
 int64_t restart_or_end_call(struct tracee *tracee, int64_t result, const siginfo_t *signal)
 {
     struct stopped_call *stopped = current_call(tracee);
     const struct call *call = &stopped->open.call;
-    bool restart_pending =
-        stopped->restarted_by_us && asks_for_restart(result) && can_fail_falsely(tracee, call);
-    if (!signal && is_repeatable_short_read(tid_of(tracee), call, result) &&
-        !has_handler_due(tid_of(tracee)))
-        return restart_call(tracee, ERESTARTNOINTR);
-    if (!restart_pending && !restart_may_be_needed(tracee, call, result))
+    bool failed = result == -EINTR || (stopped->restarted_by_us && asks_for_restart(result));
+    failed = failed && can_fail_falsely(tracee, call);
+    if (!failed && !restart_may_be_needed(tracee, call, result))
         return result;
-    if (result != -EINTR && !restart_pending)
-        stopped->avoids_restart_syscall = true;
-    else if (is_truly_interrupted(tracee, signal) ||
-             ((tracee->thread.stop_reasons & STOP_TO_RESTART) && fails_of_itself(tracee)))
+    if (result > 0)
+        return repeat_short_read(tracee, result, signal);
+    bool avoids_restart_syscall = !failed && would_die_of_restart(tracee, call, result);
+    if (!avoids_restart_syscall && is_truly_interrupted(tracee, signal)) {
+        stopped->deadline_ns = 0;
+        return failed ? end_call(tracee, -EINTR) : result;
+    }
+    if (failed && (tracee->thread.stop_reasons & STOP_TO_RESTART) && fails_of_itself(tracee))
         return end_call(tracee, -EINTR);
-
-    int64_t timeout_ns;
-    if (!stopped->deadline_ns && !keeps_own_deadline(call) &&
-        has_relative_timeout(&tracee->thread, call, &timeout_ns))
-        stopped->deadline_ns = call->start_ns + timeout_ns;
-    if (stopped->deadline_ns && now_ns() >= stopped->deadline_ns && !signal)
-        return end_call(tracee, timeout_result(call, tid_of(tracee)));
+    int64_t sent = sent_with_syn(tracee, call), timeout_result;
+    if (sent)
+        return end_call(tracee, sent == UNMEASURED ? -EINTR : sent);
+    stopped->restarts += result == -EINTR;
+    stopped->avoids_restart_syscall |= avoids_restart_syscall;
+    if (keep_deadline(tracee, &timeout_result) && !signal)
+        return end_call(tracee, timeout_result);
     /* Should a handler run after all, the kernel turns this back into EINTR. */
-    return restart_call(tracee, ERESTARTNOHAND);
+    return failed || avoids_restart_syscall ? restart_call(tracee, ERESTARTNOHAND) : result;
+}
+
+void restart_check_last_call(struct tracee *tracee, const siginfo_t *signal)
+{
+    const struct call *last = &tracee->last_call;
+    struct proc_status status;
+    struct call seen;
+    if (!last->info || (last->result <= 0 && last->result != -EINTR) ||
+        !arch_read_interrupted_call(tid_of(tracee), last, &seen) ||
+        !call_is_continued_by(last, &seen) || seen.result != last->result ||
+        !proc_status(tid_of(tracee), &status) ||
+        !(SIGNAL_BIT(signal->si_signo) & ignored_signals(&status)) ||
+        has_handler_due(tid_of(tracee), NULL))
+        return;
+    struct interruption interruption = interruption_of(&tracee->thread, last);
+    bool is_short = interruption.effect == EFFECT_CUTS_SHORT &&
+                    (!interruption.whole_result || last->result < interruption.whole_result);
+    if (is_short || (interruption.effect == EFFECT_FAILS_REQUEST && last->result == -EINTR))
+        note_harm(tracee, last);
 }
 
 void restart_entered(struct tracee *tracee, const struct call *entry)

@@ -8,9 +8,13 @@
 
 bool restart_may_be_needed(const struct tracee *tracee, const struct call *call, int64_t result);
 
-/* At an entry stop that an interrupt raced with, and whose transfer it may yet cut short. Returns
- * whether the thread was sent back to enter the call again. */
-bool restart_before_transfer(const struct tracee *tracee, const struct call *entry);
+/* At an entry stop that an interrupt raced with, and whose call it may yet harm. Returns whether
+ * the thread was sent back to enter the call again. */
+bool restart_before_entry(const struct tracee *tracee, const struct call *entry);
+
+/* SIGNAL is about to be passed on. Sets harmed_call if it is ignored, and yet has changed the
+ * result of the call that has just returned. */
+void restart_check_last_call(struct tracee *tracee, const siginfo_t *signal);
 
 /* The rest concern the tracee's current call. */
 
@@ -21,10 +25,8 @@ int64_t restart_check_exit(struct tracee *tracee, int64_t result);
  * it now stands. */
 int64_t restart_or_end_call(struct tracee *tracee, int64_t result, const siginfo_t *signal);
 
-/* Whether an ignored signal now would make the call fail, and if so whether a restart would
- * lengthen its timeout by much. */
-enum eintr_risk { EINTR_IMPOSSIBLE, EINTR_POSSIBLE, EINTR_POSSIBLE_LATE_IN_TIMEOUT };
-enum eintr_risk restart_eintr_risk(const struct tracee *tracee);
+/* Whether an ignored signal now would make the call fail but for us, and an interrupt is safe. */
+bool restart_guards_call(const struct tracee *tracee);
 
 /* Before resuming a thread from the way to signal delivery. */
 void restart_let_sibling_take_signal(struct tracee *tracee);

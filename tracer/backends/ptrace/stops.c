@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "tracer/backends/ptrace/arch.h"
+#include "tracer/backends/ptrace/backend.h"
 #include "tracer/backends/ptrace/calls.h"
 #include "tracer/backends/ptrace/filter.h"
 #include "tracer/backends/ptrace/hold.h"
@@ -27,8 +28,11 @@ static void begin_stop(struct tracee *tracee, const struct stop *stop, enum run_
     enum run_state ran = run_state(tracee);
     struct lap lap = {.start_ns = stop->seen_ns, .end_ns = stop->seen_ns, .cpu_ns = UNMEASURED};
     tracee_stopped(tracee, state);
+    if (tracee->starts_late && !safe_interrupt_awaits_return(&tracee->interrupt))
+        ptrace_mention_late_start(thread);
+    tracee->starts_late = false;
     if (tracee->interrupt.since_ns)
-        safe_interrupt_end(&tracee->interrupt);
+        safe_interrupt_end(&tracee->interrupt, thread->process->trace->policy);
     if (tracee->watch.resumed_ns && ran != RUN_LISTENING) {
         lap = stopwatch_stop(&ptracer_of(thread->process)->clocks, &tracee->watch, stop->seen_ns);
         thread->tracing_ns += MAX(lap.start_ns - tracee->last_lap_end_ns, 0);
@@ -78,7 +82,7 @@ static enum call_stop read_call_stop(struct tracee *tracee, struct call *call)
 static void on_entry(struct tracee *tracee, struct call *entry, bool was_interrupted)
 {
     call_decode(tid_of(tracee), entry);
-    if (was_interrupted && restart_before_transfer(tracee, entry))
+    if (was_interrupted && restart_before_entry(tracee, entry))
         return;
     const struct call *call = enter_call(tracee, entry);
     if (call && tracee->thread.process->trace->filtered)
@@ -156,6 +160,8 @@ static void on_signal_path(struct tracee *tracee, struct stop *stop, enum run_st
         suppressed = backends_suppress(thread, is_signal ? &signal : NULL);
     bool passes_signal = is_signal && !suppressed;
     review_call(tracee, passes_signal ? &signal : NULL, ran == RUN_FREE, &finished);
+    if (process_of(tracee)->harmed_call)
+        leave_harmed_process(thread);
     if (!is_signal)
         set_stop_reason(&thread->stop_reasons, STOP_TO_DETACH, false);
 
@@ -229,6 +235,8 @@ static void on_exec(struct ptracer *ptracer, struct stop *stop)
 static void on_end(struct ptracer *ptracer, struct tracee *tracee, struct stop *stop)
 {
     /* Before the thread goes on, while /proc still has its figures. */
+    if (tracee && tracee->starts_late && !safe_interrupt_awaits_return(&tracee->interrupt))
+        ptrace_mention_late_start(&tracee->thread);
     if (tracee)
         tracee_remove(tracee);
     else

@@ -39,7 +39,7 @@ void tracee_remove(struct tracee *tracee)
 
     while (thread->calls.top)
         free(stopped_call_of(call_stack_pop(&thread->calls)));
-    safe_interrupt_end(&tracee->interrupt);
+    safe_interrupt_end(&tracee->interrupt, process->trace->policy);
     stopwatch_release(&ptracer_of(process)->clocks, &tracee->watch);
     forget_address_spaces();
     thread_unlink(thread);

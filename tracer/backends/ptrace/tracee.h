@@ -1,7 +1,6 @@
 /* What the ptrace backend adds to core's trace, process, thread and open call. */
 #pragma once
 
-#include "tracer/backends/ptrace/socket_timeout.h"
 #include "tracer/backends/ptrace/stopwatch.h"
 #include "tracer/backends/ptrace/wait.h"
 #include "tracer/policy/policy.h"
@@ -15,9 +14,11 @@ struct stopped_call {
     /* See restart.h. */
     bool restarted_by_us;
     bool avoids_restart_syscall;
-    unsigned unexplained_restarts;
+    unsigned restarts, unexplained_restarts;
+    int64_t short_result; /* of its last attempt */
     uint64_t disturbances;
     int64_t deadline_ns; /* 0 if none */
+    int64_t timeout_result;
 };
 
 /* Its run state is private to state.c, which allocates it. */
@@ -26,6 +27,8 @@ struct tracee {
     struct safe_interrupt interrupt;
     struct stopwatch watch;
     int64_t last_lap_end_ns;
+    bool starts_late;      /* attach went on without its first stop */
+    struct call last_call; /* the latest to return */
     /* A word of clone's arguments that filter.c changed, while STOP_TO_RESTORE_CLONE is set. */
     struct clone_edit {
         enum abi abi;
@@ -40,11 +43,15 @@ struct traced_process {
     char *fallback_reason;
     bool partly_attached;
     bool leaving;
+    bool mentioned_late_start;
+    bool abi_is_known;
+    enum abi abi; /* of its image */
 
     /* See restart.c. */
     bool met_ignored_signal;
-    int64_t last_signal_ns; /* for the whole process */
-    uint64_t disturbances;  /* signals and interrupts so far */
+    const char *harmed_call; /* one whose result an ignored signal changed, or NULL */
+    int64_t last_signal_ns;  /* for the whole process */
+    uint64_t disturbances;   /* signals and interrupts so far */
     /* Signals that the main thread may have been woken for, but another took. */
     uint64_t diverted_signals;
     int64_t diverted_at_ns;
@@ -66,7 +73,6 @@ struct ptracer {
     struct policy policy;
     struct waiter waiter;
     struct clocks clocks;
-    struct socket_timeouts socket_timeouts;
     LIST_HEAD(, traced_process) holding;
     ARRAY_OF(struct stop) early_stops; /* of new threads whose clone event is yet to come */
     ARRAY_OF(struct previously_attached) previously_attached;
@@ -76,6 +82,7 @@ struct ptracer {
     bool launching;              /* the command has not reached its exec */
     bool mentioned_children;
     pid_t command;
+    bool command_detached; /* it is only our child again */
     /* Told each wait status of the command. */
     void (*command_changed)(struct ptracer *ptracer, int wait_status);
 };
