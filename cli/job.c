@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/tty.h"
+#include "tracer/os/worker.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -53,16 +54,16 @@ void ignore_write_signals(void)
     signal(SIGXFSZ, SIG_IGN);
 }
 
+/* A shell ignores SIGINT in any background job, so it is handled anyway. An ignored SIGHUP means
+ * nohup, and stays ignored. */
+static sigset_t ending_signals(void)
+{
+    return signal_set((const int[]){SIGINT, SIGTERM, SIGQUIT, is_ignored(SIGHUP) ? 0 : SIGHUP, 0});
+}
+
 struct job job_begin(bool has_command)
 {
     ignore_write_signals();
-
-    /* A shell ignores SIGINT in any background job, so it is handled anyway. An ignored SIGHUP
-     * means nohup, and stays ignored. */
-    sigset_t handled =
-        signal_set((const int[]){SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGWINCH, SIGCONT, 0});
-    if (!is_ignored(SIGHUP))
-        sigaddset(&handled, SIGHUP);
 
     /* These may be sent to the whole process group. They must not kill lattrace, since a command
      * under the seccomp filter cannot run without it. */
@@ -72,7 +73,9 @@ struct job job_begin(bool has_command)
             sigaddset(&blocked, number);
         pthread_sigmask(SIG_BLOCK, &blocked, NULL);
     }
-    struct job job = {.signals = handled,
+    struct job job = {.signals = signal_set((const int[]){SIGUSR1, SIGWINCH, SIGCONT, 0}),
+                      .endings = ending_signals(),
+                      .has_command = has_command,
                       .stops = signal_set((const int[]){SIGTSTP, SIGTTIN, SIGTTOU, 0})};
     pthread_sigmask(SIG_BLOCK, &job.stops, NULL);
     for (int number = SIGTSTP; number <= SIGTTOU; number++) {
@@ -80,8 +83,47 @@ struct job job_begin(bool has_command)
             sigdelset(&job.stops, number);
     }
     block_and_catch(&job.signals);
+    block_and_catch(&job.endings);
     block_and_catch(&job.stops);
     return job;
+}
+
+static struct job_signal describe_signal(const siginfo_t *signal)
+{
+    return (struct job_signal){signal->si_signo, signal->si_code == SI_KERNEL};
+}
+
+static void *watch_for_ending(void *argument)
+{
+    struct job *job = argument;
+    for (bool dismissed = false; !job->ending.number;) {
+        siginfo_t signal;
+        if (sigtimedwait(&job->endings, &signal, dismissed ? &(struct timespec){0} : NULL) < 0) {
+            if (dismissed)
+                return NULL;
+        } else if (signal.si_pid == getpid()) {
+            dismissed = true;
+        } else if (!job->has_command || signal.si_signo != SIGQUIT || signal.si_code != SI_KERNEL) {
+            /* Ctrl-\ is meant for the command: a JVM prints its threads and goes on. */
+            job->ending = describe_signal(&signal);
+        }
+    }
+    tracer_end(job->tracer);
+    return NULL;
+}
+
+int job_watch(struct job *job, struct tracer *tracer)
+{
+    job->tracer = tracer;
+    return start_thread(&job->watcher, watch_for_ending, job);
+}
+
+struct job_signal job_end_watch(struct job *job)
+{
+    pthread_kill(job->watcher, SIGTERM);
+    pthread_join(job->watcher, NULL);
+    sigorset(&job->signals, &job->signals, &job->endings);
+    return job->ending;
 }
 
 void job_poll(const struct job *job, bool accept_stops, struct pollfd *watched, size_t count,
@@ -102,7 +144,7 @@ struct job_signal job_next_signal(const struct job *job)
     siginfo_t signal;
     if (sigtimedwait(&job->signals, &signal, &(struct timespec){0}) < 0)
         return (struct job_signal){0};
-    return (struct job_signal){signal.si_signo, signal.si_code == SI_KERNEL};
+    return describe_signal(&signal);
 }
 
 bool job_is_asked_to_stop(const struct job *job)
@@ -111,6 +153,12 @@ bool job_is_asked_to_stop(const struct job *job)
     sigpending(&pending);
     sigandset(&pending, &pending, &job->stops);
     return !sigisemptyset(&pending);
+}
+
+void job_forget_stops(const struct job *job)
+{
+    while (sigtimedwait(&job->stops, NULL, &(struct timespec){0}) > 0)
+        continue;
 }
 
 void job_stop(const struct job *job)

@@ -4,14 +4,19 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 static void update_status(struct session *session)
 {
-    int old_stop_signal = session->status.command_stop_signal;
+    struct tracer_status old = session->status;
     session->status = tracer_status(session->tracer);
-    if (session->status.command_stop_signal && !old_stop_signal)
+    if (session->status.command_stop_signal && !old.command_stop_signal)
         job_notice_command_stop(session->status.command_stop_signal);
+    /* A stop signal that is still pending is one that the command caught or ignored. */
+    if (session->status.command_ended && !old.command_ended)
+        job_forget_stops(&session->job);
 }
 
 /* A command needs its tracer in order to stop, or to run its handler for Ctrl-Z. */
@@ -65,10 +70,10 @@ static void create_tracer(struct session *session)
     struct event_sink sink = recorder_sink(session->collector.recorder);
     if (session->live && trace->command) {
         struct saved_stdio stdio = job_redirect_stdio();
-        session->tracer = tracer_new(trace, sink);
+        session->tracer = tracer_new(trace, session->options->for_ns, sink);
         job_restore_stdio(stdio);
     } else {
-        session->tracer = tracer_new(trace, sink);
+        session->tracer = tracer_new(trace, session->options->for_ns, sink);
     }
 }
 
@@ -79,10 +84,35 @@ static void close_live_view(struct session *session)
     console_release(session->console);
 }
 
+static char *start_tracer(struct session *session, int *exit_status)
+{
+    int failure = job_watch(&session->job, session->tracer);
+    if (failure)
+        return format_text("cannot start a thread: %s", strerror(failure));
+    char *error = tracer_start(session->tracer, exit_status);
+    session->start_ns = now_ns();
+    if (error)
+        job_end_watch(&session->job);
+    return error;
+}
+
+static void finish_tracer(struct session *session)
+{
+    struct job_signal signal = job_end_watch(&session->job);
+    session->ending_signal = signal.number;
+    tracer_finish(session->tracer);
+    /* On hangup the kernel signals only the session leader, which without lattrace would be the
+     * command. */
+    if (signal.number == SIGHUP && signal.from_terminal && getsid(0) == getpid()) {
+        tracer_signal_command(session->tracer, SIGHUP);
+        tracer_signal_command(session->tracer, SIGCONT);
+    }
+}
+
 static int trace_and_report(struct session *session)
 {
     int exit_status = EXIT_LATTRACE_FAILED;
-    AUTO_FREE char *error = tracer_start(session->tracer, &exit_status);
+    AUTO_FREE char *error = start_tracer(session, &exit_status);
     if (error) {
         close_live_view(session);
         collect(&session->collector, now_ns());
@@ -93,8 +123,8 @@ static int trace_and_report(struct session *session)
     update_status(session);
     trace_until_done(session);
 
-    tracer_finish(session->tracer);
-    int64_t end_ns = now_ns();
+    finish_tracer(session);
+    int64_t end_ns = tracer_time(session->tracer);
     update_status(session);
     console_clear_status(session->console);
     collect_last(&session->collector, end_ns);

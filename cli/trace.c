@@ -18,7 +18,6 @@ struct timer {
 };
 
 struct trace_loop {
-    int64_t end_ns;
     struct timer interval, screen;
     int64_t status_ns, status_calls; /* as of the last status line */
     bool done;
@@ -102,7 +101,7 @@ void report_interval(struct session *session, int64_t end_ns)
 static void report_so_far(struct session *session)
 {
     tracer_flush(session->tracer);
-    int64_t now = now_ns();
+    int64_t now = tracer_time(session->tracer);
     collect(&session->collector, now);
     AUTO_FREE char *heading = format_heading(0, now - session->start_ns);
     const struct profile *total = session->collector.total;
@@ -112,7 +111,7 @@ static void report_so_far(struct session *session)
 static void run_timers(struct session *session, struct trace_loop *loop)
 {
     int64_t now = now_ns();
-    if (now >= loop->end_ns) {
+    if (tracer_time(session->tracer) < now) {
         loop->done = true;
         return;
     }
@@ -120,7 +119,7 @@ static void run_timers(struct session *session, struct trace_loop *loop)
     bool screen_due = timer_fires(&loop->screen, now);
     if (interval_due || (screen_due && session->live)) {
         tracer_flush(session->tracer);
-        collect(&session->collector, now_ns());
+        collect(&session->collector, tracer_time(session->tracer));
     } else {
         collect_if_needed(&session->collector, now);
     }
@@ -135,40 +134,14 @@ static void run_timers(struct session *session, struct trace_loop *loop)
     }
 }
 
-static void end_by_signal(struct session *session, struct trace_loop *loop,
-                          struct job_signal signal)
+/* SIGWINCH only ends the poll, after which the live view is redrawn. */
+static void handle_signals(struct session *session)
 {
-    bool has_command = session->options->trace.command;
-    /* Ctrl-\ is meant for the command: a JVM prints its threads and goes on. */
-    if (has_command && signal.number == SIGQUIT && signal.from_terminal)
-        return;
-    /* On hangup the kernel signals only the session leader, which without lattrace would be the
-     * command. */
-    if (has_command && signal.number == SIGHUP && signal.from_terminal && getsid(0) == getpid()) {
-        tracer_signal_survivors(session->tracer, SIGHUP);
-        tracer_signal_survivors(session->tracer, SIGCONT);
-    }
-    session->ending_signal = signal.number;
-    loop->done = true;
-}
-
-static void handle_signals(struct session *session, struct trace_loop *loop)
-{
-    for (struct job_signal signal;
-         !loop->done && (signal = job_next_signal(&session->job)).number;) {
-        switch (signal.number) {
-        case SIGUSR1:
+    for (struct job_signal signal; (signal = job_next_signal(&session->job)).number;) {
+        if (signal.number == SIGUSR1)
             report_so_far(session);
-            break;
-        case SIGWINCH: /* It ends the poll, after which the live view is redrawn. */
-            break;
-        case SIGCONT:
-            if (session->live)
-                live_resume(session->live);
-            break;
-        default:
-            end_by_signal(session, loop, signal);
-        }
+        else if (signal.number == SIGCONT && session->live)
+            live_resume(session->live);
     }
 }
 
@@ -204,11 +177,9 @@ static struct trace_loop begin(struct session *session)
         console_hold(session->console);
         live_resume(session->live);
     }
-    int64_t now = now_ns();
-    session->start_ns = session->interval_start_ns = now;
+    int64_t now = session->interval_start_ns = session->start_ns;
     int64_t screen_ns = session->live && options->every_ns ? options->every_ns : SCREEN_PERIOD_NS;
     return (struct trace_loop){
-        .end_ns = options->for_ns ? now + options->for_ns : NEVER,
         .interval = timer_start(now, options->every_ns),
         .screen = timer_start(now, screen_ns),
         .status_ns = now,
@@ -218,7 +189,7 @@ static struct trace_loop begin(struct session *session)
 static int64_t next_deadline(const struct session *session, const struct trace_loop *loop)
 {
     int64_t lines_ns = session->options->recording.lines ? now_ns() + LINE_PERIOD_NS : NEVER;
-    return MIN(MIN(loop->end_ns, lines_ns), MIN(loop->interval.due_ns, loop->screen.due_ns));
+    return MIN(lines_ns, MIN(loop->interval.due_ns, loop->screen.due_ns));
 }
 
 void trace_until_done(struct session *session)
@@ -227,7 +198,7 @@ void trace_until_done(struct session *session)
     while (!loop.done && !session->status.ended) {
         if (session_wait(session, next_deadline(session, &loop), true))
             suspend(session, &loop);
-        handle_signals(session, &loop);
+        handle_signals(session);
         if (session->live && live_descriptor(session->live) >= 0)
             loop.done |= !live_handle_input(session->live);
         loop.done |= outputs_check(session->outputs).failed;

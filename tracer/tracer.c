@@ -7,7 +7,6 @@
 #include "tracer/backends/ptrace/detach.h"
 #include "tracer/backends/ptrace/launch.h"
 #include "tracer/backends/ptrace/loop.h"
-#include "tracer/core/emit.h"
 #include "tracer/core/hooks.h"
 #include "tracer/os/refusal.h"
 #include "tracer/os/worker.h"
@@ -20,43 +19,30 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* The tracer thread can be stuck in the kernel, reading the memory of a process that is stuck
- * itself. */
-#define ANSWER_WITHIN_NS (8 * NS_PER_S)
-
-enum tracer_request { REQUEST_NONE, REQUEST_FLUSH, REQUEST_SIGNAL, REQUEST_PAUSE, REQUEST_FINISH };
-
 struct tracer {
     struct ptracer ptracer;
     struct launcher launcher;
     struct calibration calibration;
+    pid_t command;
+    int64_t for_ns;
     pthread_t thread, command_waiter;
-    bool has_command_waiter;
-    bool has_thread, finished, stuck;
+    bool has_thread, has_command_waiter;
     int status_pipe[2];
-    struct event_sink sink; /* none once a stuck tracer thread has been given up on */
-    pthread_mutex_t sink_lock;
+
+    /* Requests to the tracer thread, as is trace.ending. */
+    atomic_bool pausing, flush_wanted;
+    _Atomic uint64_t signals_to_send; /* bit 0 is signal 1 */
+
+    _Atomic int64_t end_ns; /* when counting will end at the latest, or when it did */
+    atomic_size_t survivors;
 
     pthread_mutex_t lock;
-    pthread_cond_t answered;
-    _Atomic enum tracer_request request;
-    int signal_to_send;
-    bool started;
+    pthread_cond_t changed;
+    bool started, flushed;
     char *error;
     int exit_status;
-    pid_t command;
     struct tracer_status status;
-    atomic_size_t survivors;
 };
-
-static void pass_on(void *receiver, const struct event *event)
-{
-    struct tracer *tracer = receiver;
-    pthread_mutex_lock(&tracer->sink_lock);
-    if (tracer->sink.deliver)
-        emit(&tracer->sink, event);
-    pthread_mutex_unlock(&tracer->sink_lock);
-}
 
 static void signal_status_change(struct tracer *tracer)
 {
@@ -77,48 +63,76 @@ static void note_command(struct ptracer *ptracer, int wait_status)
     signal_status_change(tracer);
 }
 
-/* A newer request, made after this one was given up on, stays. */
-static void answer(struct tracer *tracer, enum tracer_request request)
+/* Sets a flag that the main thread may be waiting on. */
+static void publish(struct tracer *tracer, bool *flag)
 {
     pthread_mutex_lock(&tracer->lock);
-    tracer->started = true;
-    atomic_compare_exchange_strong(&tracer->request, &request, REQUEST_NONE);
+    *flag = true;
     tracer->status.filtered = tracer->ptracer.trace.filtered;
-    pthread_cond_broadcast(&tracer->answered);
+    pthread_cond_broadcast(&tracer->changed);
+    pthread_mutex_unlock(&tracer->lock);
+    signal_status_change(tracer);
+}
+
+static void await(struct tracer *tracer, const bool *flag)
+{
+    pthread_mutex_lock(&tracer->lock);
+    while (!*flag && !tracer->status.ended)
+        pthread_cond_wait(&tracer->changed, &tracer->lock);
     pthread_mutex_unlock(&tracer->lock);
 }
 
-static void answer_routine_request(struct tracer *tracer)
+/* Once the command is no tracee, it is still our child. */
+static void *wait_for_command(void *argument)
 {
-    struct ptracer *ptracer = &tracer->ptracer;
-    enum tracer_request request = tracer->request;
-    if (request == REQUEST_FLUSH) {
-        loop_drain(ptracer);
-        trace_flush(&ptracer->trace);
-    } else if (request == REQUEST_SIGNAL) {
-        const struct process *process;
-        LIST_FOREACH (process, &ptracer->trace.processes, link) {
-            if (ptracer->trace.filtered && process->identity.pid != tracer->command)
-                kill(process->identity.pid, tracer->signal_to_send);
-        }
-    } else {
-        return;
-    }
-    answer(tracer, request);
+    struct tracer *tracer = argument;
+    int status;
+    while (waitpid(tracer->command, &status, WUNTRACED | WCONTINUED) > 0)
+        note_command(&tracer->ptracer, status);
+    return NULL;
 }
 
-static void trace_until_asked_to_end(struct tracer *tracer)
+static void start_command_waiter(struct tracer *tracer)
+{
+    if (tracer->ptracer.command && !tracer->has_command_waiter)
+        tracer->has_command_waiter =
+            start_thread(&tracer->command_waiter, wait_for_command, tracer) == 0;
+}
+
+static bool is_time_to_end(const struct tracer *tracer)
+{
+    return tracer->ptracer.trace.ending || (tracer->for_ns && now_ns() >= tracer->end_ns);
+}
+
+static bool has_work(const struct ptracer *ptracer)
+{
+    return ptracer->trace.counted_processes || ptracer->early_stops.count || ptracer->command;
+}
+
+static void trace_until_end(struct tracer *tracer)
 {
     struct ptracer *ptracer = &tracer->ptracer;
-    for (bool ended = false; tracer->request < REQUEST_PAUSE; answer_routine_request(tracer)) {
-        if (!ended && !ptracer->trace.counted_processes && !ptracer->early_stops.count &&
-            !ptracer->command) {
-            pthread_mutex_lock(&tracer->lock);
-            tracer->status.ended = ended = true;
-            pthread_mutex_unlock(&tracer->lock);
-            signal_status_change(tracer);
+    while (has_work(ptracer) && !is_time_to_end(tracer) && !tracer->pausing) {
+        int64_t calibration_ns = calibration_continue(&tracer->calibration, &ptracer->clocks);
+        loop_once(ptracer, MIN(calibration_ns, tracer->end_ns));
+        if (tracer->flush_wanted) {
+            tracer->flush_wanted = false;
+            loop_drain(ptracer);
+            trace_flush(&ptracer->trace);
+            publish(tracer, &tracer->flushed);
         }
-        loop_once(ptracer, calibration_continue(&tracer->calibration, &ptracer->clocks));
+    }
+}
+
+static void send_signals(struct tracer *tracer)
+{
+    uint64_t signals = atomic_exchange(&tracer->signals_to_send, 0);
+    for (; signals; signals &= signals - 1) {
+        const struct process *process;
+        LIST_FOREACH (process, &tracer->ptracer.trace.processes, link) {
+            if (process->identity.pid != tracer->command)
+                kill(process->identity.pid, __builtin_ctzll(signals) + 1);
+        }
     }
 }
 
@@ -127,17 +141,32 @@ static void serve_filter_until_all_end(struct tracer *tracer)
     struct ptracer *ptracer = &tracer->ptracer;
     loop_drain(ptracer);
     tracer->survivors = hash_get_n_entries(ptracer->trace.processes_by_id);
-    answer(tracer, REQUEST_FINISH);
+    publish(tracer, &tracer->status.ended);
     while (ptracer->waiter.has_children) {
         loop_once(ptracer, NEVER);
         size_t left = hash_get_n_entries(ptracer->trace.processes_by_id);
         if (!left)
             loop_drain(ptracer);
         tracer->survivors = MAX(left, ptracer->waiter.has_children && tracer->survivors);
-        answer_routine_request(tracer);
+        send_signals(tracer);
     }
     tracer->survivors = 0;
-    signal_status_change(tracer);
+}
+
+static void trace_and_leave(struct tracer *tracer)
+{
+    struct ptracer *ptracer = &tracer->ptracer;
+    trace_until_end(tracer);
+    bool pausing = tracer->pausing;
+    stop_counting(ptracer, pausing);
+    if (!pausing)
+        tracer->end_ns = now_ns();
+    if (ptracer->trace.filtered)
+        serve_filter_until_all_end(tracer);
+    else
+        prepare_to_detach(ptracer);
+    if (!pausing)
+        publish(tracer, &tracer->status.ended);
 }
 
 static void *run_tracer_thread(void *argument)
@@ -155,15 +184,11 @@ static void *run_tracer_thread(void *argument)
                         ? launcher_start(&tracer->launcher, ptracer, &tracer->exit_status)
                         : attach(ptracer);
     bool failed = tracer->error;
-    answer(tracer, REQUEST_NONE);
-    if (!failed) {
-        trace_until_asked_to_end(tracer);
-        stop_counting(ptracer, tracer->request == REQUEST_PAUSE);
-        if (ptracer->trace.filtered)
-            serve_filter_until_all_end(tracer);
-        else
-            prepare_to_detach(ptracer);
-    }
+    if (tracer->for_ns && tracer->end_ns == NEVER)
+        tracer->end_ns = now_ns() + tracer->for_ns;
+    publish(tracer, &tracer->started);
+    if (!failed)
+        trace_and_leave(tracer);
     waiter_end();
     return NULL;
 }
@@ -181,19 +206,20 @@ static void prepare_process(void)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 }
 
-struct tracer *tracer_new(const struct trace_options *options, struct event_sink sink)
+struct tracer *tracer_new(const struct trace_options *options, int64_t for_ns,
+                          struct event_sink sink)
 {
     struct tracer *tracer = NEW(struct tracer);
     pthread_mutex_init(&tracer->lock, NULL);
-    pthread_cond_init(&tracer->answered, NULL);
+    pthread_cond_init(&tracer->changed, NULL);
+    tracer->for_ns = for_ns;
+    tracer->end_ns = NEVER;
     tracer->exit_status = EXIT_LATTRACE_FAILED;
     tracer->ptracer.command_changed = note_command;
     tracer->status_pipe[0] = tracer->status_pipe[1] = -1;
-    tracer->sink = sink;
-    pthread_mutex_init(&tracer->sink_lock, NULL);
     tracer->ptracer.trace = (struct trace){
         .options = options,
-        .sink = {pass_on, tracer},
+        .sink = sink,
         .backends = {[BACKEND_PTRACE] = {&ptrace_backend}, [BACKEND_INLINE] = {&inline_backend}},
         .observers = {[OBSERVER_TARGETS] = {&targets_observer},
                       [OBSERVER_STACKS] = {&stacks_observer},
@@ -212,32 +238,16 @@ struct tracer *tracer_new(const struct trace_options *options, struct event_sink
     return tracer;
 }
 
-static struct timespec answer_deadline(void)
-{
-    return ns_to_timespec(clock_ns(CLOCK_REALTIME) + ANSWER_WITHIN_NS);
-}
-
 static void join_tracer_thread(struct tracer *tracer)
 {
-    struct timespec deadline = answer_deadline();
     if (!tracer->has_thread)
         return;
     tracer->has_thread = false;
-    tracer->stuck = pthread_timedjoin_np(tracer->thread, NULL, &deadline) != 0;
-    if (tracer->stuck) {
-        emit_warning(&tracer->ptracer.trace,
-                     "the target is stuck in the kernel; its last calls are missing");
-        pthread_mutex_lock(&tracer->sink_lock);
-        tracer->sink.deliver = NULL;
-        pthread_mutex_unlock(&tracer->sink_lock);
-        return;
-    }
+    pthread_join(tracer->thread, NULL);
     /* The kernel detaches a moment after it wakes the joiner. */
-    while (syscall(SYS_tgkill, getpid(), tracer->ptracer.trace.tracer_tid, 0) == 0 &&
-           !tracer->ptracer.trace.filtered && clock_ns(CLOCK_REALTIME) < timespec_to_ns(deadline))
+    while (syscall(SYS_tgkill, getpid(), tracer->ptracer.trace.tracer_tid, 0) == 0)
         usleep(20);
     tracer->ptracer.trace.tracer_tid = 0;
-    tracer->request = REQUEST_NONE;
     forget_tracees(&tracer->ptracer);
 }
 
@@ -250,12 +260,8 @@ char *tracer_start(struct tracer *tracer, int *exit_status)
         if (error)
             tracer->error = format_text("cannot start a thread: %s", strerror(error));
     }
-    if (tracer->has_thread) {
-        pthread_mutex_lock(&tracer->lock);
-        while (!tracer->started)
-            pthread_cond_wait(&tracer->answered, &tracer->lock);
-        pthread_mutex_unlock(&tracer->lock);
-    }
+    if (tracer->has_thread)
+        await(tracer, &tracer->started);
     char *failure = tracer->error;
     tracer->error = NULL;
     if (failure)
@@ -284,85 +290,70 @@ struct tracer_status tracer_status(struct tracer *tracer)
     return status;
 }
 
-static void ask(struct tracer *tracer, enum tracer_request request)
+int64_t tracer_time(const struct tracer *tracer)
 {
-    struct timespec deadline = answer_deadline();
-    pthread_mutex_lock(&tracer->lock);
-    tracer->request = request;
-    trace_wake(&tracer->ptracer.trace);
-    while (tracer->request != REQUEST_NONE &&
-           pthread_cond_timedwait(&tracer->answered, &tracer->lock, &deadline) == 0)
-        continue;
-    pthread_mutex_unlock(&tracer->lock);
-}
-
-static void end_tracer_thread(struct tracer *tracer, enum tracer_request request)
-{
-    tracer->request = request;
-    trace_wake(&tracer->ptracer.trace);
-    join_tracer_thread(tracer);
+    int64_t now = now_ns(), end_ns = tracer->end_ns;
+    return MIN(now, end_ns);
 }
 
 void tracer_flush(struct tracer *tracer)
 {
-    if (tracer->has_thread && !tracer->finished)
-        ask(tracer, REQUEST_FLUSH);
+    if (!tracer->has_thread)
+        return;
+    tracer->flushed = false;
+    tracer->flush_wanted = true;
+    trace_wake(&tracer->ptracer.trace);
+    await(tracer, &tracer->flushed);
 }
 
 void tracer_pause(struct tracer *tracer)
 {
-    if (!tracer->command)
-        end_tracer_thread(tracer, REQUEST_PAUSE);
+    tracer->pausing = true;
+    trace_wake(&tracer->ptracer.trace);
+    join_tracer_thread(tracer);
+    tracer->pausing = false;
 }
 
 char *tracer_resume(struct tracer *tracer)
 {
     int exit_status;
-    if (tracer->has_thread || tracer->stuck || tracer->finished)
-        return NULL;
-    if (tracer->ptracer.previously_attached.count)
+    if (tracer->ptracer.previously_attached.count && !is_time_to_end(tracer))
         return tracer_start(tracer, &exit_status);
-    tracer->status.ended = true;
-    signal_status_change(tracer);
+    publish(tracer, &tracer->status.ended);
     return NULL;
 }
 
-/* Once the command is no tracee, it is still our child. */
-static void *wait_for_command(void *argument)
+void tracer_end(struct tracer *tracer)
 {
-    struct tracer *tracer = argument;
-    int status;
-    while (waitpid(tracer->command, &status, WUNTRACED | WCONTINUED) > 0)
-        note_command(&tracer->ptracer, status);
-    return NULL;
+    tracer->ptracer.trace.ending = true;
+    trace_wake(&tracer->ptracer.trace);
 }
 
 void tracer_finish(struct tracer *tracer)
 {
-    if (!tracer->has_thread || tracer->finished)
+    tracer_end(tracer);
+    if (!tracer->has_thread)
         return;
-    tracer->finished = true;
-    if (tracer->status.filtered) {
-        ask(tracer, REQUEST_FINISH);
-        return;
+    await(tracer, &tracer->status.ended);
+    if (!tracer_status(tracer).filtered) {
+        join_tracer_thread(tracer);
+        start_command_waiter(tracer);
     }
-    end_tracer_thread(tracer, REQUEST_FINISH);
-    if (tracer->ptracer.command)
-        tracer->has_command_waiter =
-            start_thread(&tracer->command_waiter, wait_for_command, tracer) == 0;
 }
 
-void tracer_signal_survivors(struct tracer *tracer, int signal)
+void tracer_signal_command(struct tracer *tracer, int signal)
 {
     pthread_mutex_lock(&tracer->lock);
     if (tracer->command && !tracer->status.command_ended)
         kill(tracer->command, signal);
     pthread_mutex_unlock(&tracer->lock);
-    tracer->signal_to_send = signal;
-    if (tracer->survivors) {
-        tracer->request = REQUEST_SIGNAL;
-        trace_wake(&tracer->ptracer.trace);
-    }
+}
+
+void tracer_signal_survivors(struct tracer *tracer, int signal)
+{
+    tracer_signal_command(tracer, signal);
+    tracer->signals_to_send |= UINT64_C(1) << (signal - 1);
+    trace_wake(&tracer->ptracer.trace);
 }
 
 void tracer_free(struct tracer *tracer)
@@ -370,9 +361,6 @@ void tracer_free(struct tracer *tracer)
     tracer_finish(tracer);
     join_tracer_thread(tracer);
     launcher_dismiss(&tracer->launcher);
-    /* A thread that is still waiting keeps the tracer until lattrace exits. */
-    if (tracer->stuck || (tracer->has_command_waiter && !tracer_status(tracer).command_ended))
-        return;
     if (tracer->has_command_waiter)
         pthread_join(tracer->command_waiter, NULL);
     calibration_end(&tracer->calibration);

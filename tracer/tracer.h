@@ -1,5 +1,5 @@
-/* Turns live processes into events, on a thread of its own. Call all of this from one thread.
- * Errors are lines of raw text without the program's name, for the caller to free. */
+/* Turns live processes into events, on a thread of its own. Call all of this but tracer_end from
+ * one thread. Errors are lines of raw text without the program's name, for the caller to free. */
 #pragma once
 
 #include "base/event.h"
@@ -9,8 +9,10 @@ struct tracer;
 
 /* Forks the command, which waits for tracer_start. So that it inherits what it would have had, call
  * this before changing signals or limits and before starting threads. It blocks SIGCHLD, which must
- * stay blocked in every thread. OPTIONS must outlive the tracer. */
-struct tracer *tracer_new(const struct trace_options *options, struct event_sink sink);
+ * stay blocked in every thread. OPTIONS must outlive the tracer. The trace ends by itself FOR_NS
+ * after it has started, unless that is 0. */
+struct tracer *tracer_new(const struct trace_options *options, int64_t for_ns,
+                          struct event_sink sink);
 
 /* Returns NULL once every call from now on will be seen, or else an error and its exit status. */
 char *tracer_start(struct tracer *tracer, int *exit_status);
@@ -18,8 +20,8 @@ char *tracer_start(struct tracer *tracer, int *exit_status);
 struct tracer_status {
     size_t processes;
     size_t threads;
-    bool ended;              /* nothing that counts is left to trace */
-    size_t survivors;        /* after tracer_finish: processes that lattrace must outlive */
+    bool ended;              /* the last events have been delivered */
+    size_t survivors;        /* once ended: processes that lattrace must outlive */
     bool filtered;           /* they run under the filter */
     int command_stop_signal; /* job control has the command stopped; else 0 */
     bool command_ended;
@@ -30,6 +32,9 @@ struct tracer_status {
 int tracer_descriptor(const struct tracer *tracer);
 struct tracer_status tracer_status(struct tracer *tracer);
 
+/* The present, or the end of the trace if that is past. */
+int64_t tracer_time(const struct tracer *tracer);
+
 /* Returns once usage, calls in flight and everything buffered have been delivered. */
 void tracer_flush(struct tracer *tracer);
 
@@ -37,9 +42,14 @@ void tracer_flush(struct tracer *tracer);
 void tracer_pause(struct tracer *tracer);
 char *tracer_resume(struct tracer *tracer);
 
-/* Delivers the last events and lets go of all it can, within a deadline. Stops of filtered
- * processes are still passed on: wait until the status shows no survivors. */
+/* Makes the tracer thread deliver the last events and let go of all it can, even while attaching.
+ * That needs nothing more from any other thread. Any thread may call this, and it never waits. */
+void tracer_end(struct tracer *tracer);
+/* Likewise, and waits for it. Stops of filtered processes are still passed on: wait until the
+ * status shows no survivors, and that a command has ended. */
 void tracer_finish(struct tracer *tracer);
+void tracer_signal_command(struct tracer *tracer, int signal);
+/* The command too. */
 void tracer_signal_survivors(struct tracer *tracer, int signal);
 
 /* Ends the life of the stacks in events. */

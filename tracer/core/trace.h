@@ -55,6 +55,7 @@ struct trace {
     atomic_size_t counted_processes;
     atomic_size_t counted_threads;
     atomic_bool tick_requested;
+    atomic_bool ending;       /* the trace is to end: start nothing that takes long */
     _Atomic pid_t tracer_tid; /* or 0 */
 };
 
