@@ -71,5 +71,12 @@ result 'lattrace true' "(${median[traced]} - ${median[bare]}) * 1000" 'ms more' 
 interleave attach_time attach
 result 'attaching to 2,000 threads' "${median[attach]}" s '< 0.3'
 result 'memory with 2,000 threads' "$(<peak) / 1024" MiB '< 32'
+start_target "$WORKLOAD" busy-among 20000
+one_second() {
+    seconds "$LATTRACE" -p "$target" --for 1 -o /dev/null
+}
+ROUNDS=3 interleave one_second huge
+result '--for 1 on 20,000 threads' "${median[huge]}" s '< 5'
+end_owned
 many=${MANY_CALLS:-1000000}
 result "memory after $many calls" "$(peak_memory "$many") / $(peak_memory 100000)" 'x 100,000' '<= 1.05'

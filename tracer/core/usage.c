@@ -55,7 +55,11 @@ void usage_account_thread(struct thread *thread)
     usage->thread_time_ns += take_rise(&accounted->thread_time_ns, now_ns());
     usage->tracing_ns += take_rise(&accounted->tracing_ns, thread->tracing_ns);
     process->most_tracing_ns = MAX(process->most_tracing_ns, thread->tracing_ns);
-    if (proc_schedstat(thread->identity.tid, &schedstat)) {
+    /* Of thousands of threads most still sleep in the call that they were found in. */
+    bool has_run = call_stack_state(&thread->calls) != CALL_RUNNING ||
+                   !thread->calls.top->call.began_untraced ||
+                   !thread->process->trace->has_schedstat;
+    if (has_run && proc_schedstat(thread->identity.tid, &schedstat)) {
         usage->cpu_wait_ns += take_rise(&accounted->cpu_wait_ns, schedstat.cpu_wait_ns);
         thread->process->trace->has_schedstat = true;
     }

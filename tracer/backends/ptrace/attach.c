@@ -22,15 +22,24 @@
 #define ATTACH_NS (3 * NS_PER_S)
 #define SEIZE_NS (20 * NS_PER_MS)
 #define FIRST_STOP_NS (200 * NS_PER_MS)
+#define BETWEEN_BATCHES_NS (500 * NS_PER_US)
 
-enum { RETRIES = 4 };
+enum { RETRIES = 4, BATCH = 64, LAST_PLANNED_PASS = 2 };
+
+struct deferred_thread {
+    uint64_t tid;
+    unsigned pass;
+};
 
 struct attachment {
     struct ptracer *ptracer;
     pid_list roots;
     pid_list refused;
     ARRAY_OF(char *) refusals;
-    bool unstable; /* this pass found something new, or has to try again */
+    Hash_table *deferred;
+    unsigned pass;
+    bool incomplete; /* this pass left threads for a later one */
+    bool unstable;   /* this pass found something new, or has to try again */
 };
 
 static void refuse(struct attachment *attachment, pid_t pid, char *reason)
@@ -127,8 +136,14 @@ static int seize_thread(struct attachment *attachment, pid_t pid, pid_t tid)
     if (error)
         return 0;
     struct process *process = lookup_id(ptracer->trace.processes_by_id, pid);
-    struct tracee *tracee = tracee_add(process ? process : add_attached(ptracer, pid), tid, false);
-    thread_start(&tracee->thread, &(struct origin){.kind = ORIGIN_ATTACHED});
+    const struct origin origin = {.kind = ORIGIN_ATTACHED};
+    struct thread *thread = &tracee_add(process ?: add_attached(ptracer, pid), tid, false)->thread;
+    if (process) {
+        thread_start(thread, &origin);
+    } else {
+        traced(thread->process)->partly_attached = true;
+        process_start(thread->process, &origin, true);
+    }
     return 0;
 }
 
@@ -140,33 +155,81 @@ static bool is_signal_addressee(pid_t pid, pid_t tid)
     return tid == pid || (children && *children);
 }
 
-/* Those threads are seized a pass later than the rest, whose calls can be restarted by then. */
+/* Returns how many passes later than the first the thread should be seized. Addressees wait one, so
+ * that the calls which their signals may interrupt can be restarted by then. In a large process,
+ * threads that only wait, and can take any signal, come after all that may be doing something. */
+static unsigned passes_to_wait(pid_t pid, pid_t tid, bool large, enum abi abi)
+{
+    struct call call;
+    if (large && tid != pid && call_from_proc(tid, abi, &call) &&
+        (call.info->traits & TRAIT_RESTARTS_EXACTLY))
+        return 2;
+    return is_signal_addressee(pid, tid);
+}
+
+static void plan_passes(struct attachment *attachment, pid_t pid, const pid_list *threads)
+{
+    bool large = threads->count > BATCH;
+    enum abi abi = large ? proc_abi(pid) : NATIVE_ABI;
+    ARRAY_FOREACH (tid, threads) {
+        unsigned wait = threads->count > 1 ? passes_to_wait(pid, *tid, large, abi) : 0;
+        if (wait && !lookup_id(attachment->deferred, *tid)) {
+            struct deferred_thread *deferred = NEW(struct deferred_thread);
+            *deferred = (struct deferred_thread){*tid, attachment->pass + wait};
+            lookup_add(attachment->deferred, deferred);
+        }
+    }
+}
+
+/* So that threads which are traced already do not stand still while thousands more are seized. */
+static void serve_batch(struct ptracer *ptracer, const pid_t *tids, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (find_tracee(ptracer, tids[i]))
+            seek_stop(find_tracee(ptracer, tids[i]));
+    }
+    /* Each stops for the interrupt, and again as it re-enters its call. */
+    for (size_t served = 1, rounds = 0; served && rounds < 4; rounds++)
+        served = loop_serve_tids(ptracer, tids, count);
+    int64_t until_ns = now_ns() + BETWEEN_BATCHES_NS;
+    do
+        loop_once(ptracer, now_ns());
+    while (ptracer->waiter.busy_count && now_ns() < until_ns);
+}
+
 static int seize_threads(struct attachment *attachment, pid_t pid)
 {
     struct ptracer *ptracer = attachment->ptracer;
-    bool first_pass = !lookup_id(ptracer->trace.processes_by_id, pid);
-    pid_list threads = proc_list_threads(pid), deferred = {0};
+    pid_list threads = proc_list_threads(pid);
+    pid_t batch[BATCH];
+    size_t batch_count = 0;
+    bool incomplete = false;
     int error = 0;
+    if (!lookup_id(ptracer->trace.processes_by_id, pid))
+        plan_passes(attachment, pid, &threads);
     ARRAY_FOREACH (tid, &threads) {
-        if (find_tracee(ptracer, *tid))
+        const struct deferred_thread *deferred = lookup_id(attachment->deferred, *tid);
+        if (find_tracee(ptracer, *tid) || ptracer->trace.ending)
             continue;
-        if (first_pass && is_signal_addressee(pid, *tid))
-            ARRAY_PUSH(&deferred, *tid);
-        else
-            error = seize_thread(attachment, pid, *tid) ?: error;
+        if (deferred && deferred->pass > attachment->pass) {
+            incomplete = true;
+            continue;
+        }
+        error = seize_thread(attachment, pid, *tid) ?: error;
+        batch[batch_count++] = *tid;
+        if (batch_count == BATCH) {
+            serve_batch(ptracer, batch, batch_count);
+            batch_count = 0;
+        }
     }
+    attachment->incomplete |= incomplete;
     struct process *process = lookup_id(ptracer->trace.processes_by_id, pid);
-    if (process) {
-        traced(process)->partly_attached = deferred.count > 0;
-    } else {
-        ARRAY_FOREACH (tid, &deferred)
-            error = seize_thread(attachment, pid, *tid) ?: error;
-    }
+    if (process)
+        traced(process)->partly_attached = incomplete;
     /* A listing skips threads when others end under it. */
     AUTO_FREE char *status = proc_read(pid, "status");
     attachment->unstable |= !error && status && proc_number(status, "Threads", 10) > threads.count;
     free(threads.items);
-    free(deferred.items);
     return error;
 }
 
@@ -186,9 +249,6 @@ static void seize_process(struct attachment *attachment, pid_t pid)
         return;
     }
     int error = seize_threads(attachment, pid);
-    process = lookup_id(ptracer->trace.processes_by_id, pid);
-    if (process && !process->counted)
-        process_start(process, &(struct origin){.kind = ORIGIN_ATTACHED}, true);
     if (error)
         refuse(attachment, pid, explain_attach_refusal(pid, error));
 }
@@ -242,7 +302,8 @@ static void serve_first_stops(struct ptracer *ptracer, int64_t deadline_ns)
     LIST_FOREACH (process, &ptracer->trace.processes, link)
         seek_stops(process);
     loop_drain(ptracer);
-    for (int64_t now; (now = now_ns()) < deadline_ns && any_awaits_first_stop(ptracer, now);)
+    for (int64_t now; (now = now_ns()) < deadline_ns && !ptracer->trace.ending &&
+                      any_awaits_first_stop(ptracer, now);)
         loop_once(ptracer, now + NS_PER_MS);
 }
 
@@ -299,20 +360,24 @@ static void seize_until_stable(struct attachment *attachment)
 {
     struct ptracer *ptracer = attachment->ptracer;
     int64_t deadline_ns = now_ns() + ATTACH_NS;
-
-    do {
-        attachment->unstable = false;
+    /* The deadline is for a target that keeps changing, so a large one gets a pass to confirm it.
+     */
+    for (bool again = true; again && !ptracer->trace.ending; attachment->pass++) {
+        bool in_time = now_ns() < deadline_ns || attachment->pass <= LAST_PLANNED_PASS;
+        attachment->unstable = attachment->incomplete = false;
         seize_tree(attachment);
+        again = attachment->unstable || attachment->incomplete;
         ARRAY_FOREACH (root, &attachment->roots) {
-            if (!attachment->unstable && !was_attached(ptracer, *root))
+            if (!again && !ptracer->trace.ending && !was_attached(ptracer, *root))
                 refuse(attachment, *root, explain_attach_refusal(*root, ESRCH));
         }
-        serve_first_stops(ptracer, deadline_ns);
-    } while (attachment->unstable && now_ns() < deadline_ns);
+        serve_first_stops(ptracer, MAX(deadline_ns, now_ns() + FIRST_STOP_NS));
+        again &= in_time;
+    }
     struct process *process;
     LIST_FOREACH (process, &ptracer->trace.processes, link)
         traced(process)->partly_attached = false;
-    if (attachment->unstable)
+    if ((attachment->unstable || attachment->incomplete) && !ptracer->trace.ending)
         emit_warning(
             &ptracer->trace,
             "the target did not hold still while lattrace attached; some threads may be missing");
@@ -320,7 +385,7 @@ static void seize_until_stable(struct attachment *attachment)
 
 char *attach(struct ptracer *ptracer)
 {
-    struct attachment attachment = {.ptracer = ptracer};
+    struct attachment attachment = {.ptracer = ptracer, .deferred = lookup_by_id_new(free)};
     uint64_t serial_before = ptracer->trace.last_serial;
     char *error = find_roots(ptracer, &attachment.roots);
     if (!error) {
@@ -338,6 +403,7 @@ char *attach(struct ptracer *ptracer)
             free(*refusal);
         }
     }
+    hash_free(attachment.deferred);
     free(attachment.roots.items);
     free(attachment.refused.items);
     free(attachment.refusals.items);

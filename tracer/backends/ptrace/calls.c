@@ -53,7 +53,7 @@ static void finish_call(struct thread *thread, int64_t result, struct finished_c
     struct open_call *open = call_stack_pop(&thread->calls);
     struct finished_call *done = &finished->calls[finished->count++];
     open->call.result = result;
-    tracee_of(thread)->last_call = open->call;
+    restart_check_returned(tracee_of(thread), &open->call);
     *done = (struct finished_call){stopped_call_of(open), span_of_call(open, true)};
     if (!done->stopped->observed)
         return;
@@ -267,8 +267,8 @@ void review_call(struct tracee *tracee, const siginfo_t *signal, bool ran_free,
         if (same && !asks_for_restart(result))
             finish_call(thread, result, finished);
     }
-    if (signal && !call_stack_current(&thread->calls))
-        restart_check_last_call(tracee, signal);
+    if (signal)
+        restart_check_last_calls(tracee, signal);
     set_stop_reason(&thread->stop_reasons, STOP_TO_RESTART, false);
 }
 

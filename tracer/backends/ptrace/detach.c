@@ -77,7 +77,7 @@ static bool leave_entry_stops(struct ptracer *ptracer, bool interrupt)
  * the process and detach it from there rules that out, for each thread that can be stopped. */
 static bool is_better_held(const struct process *process)
 {
-    bool better = traced(process)->met_ignored_signal;
+    bool better = traced(process)->last_ignored_ns;
     const struct thread *thread;
     LIST_FOREACH (thread, &process->threads, siblings)
         better = better || restart_guards_call(tracee_of(thread));

@@ -13,7 +13,6 @@
 #define PER_THREAD_NS (500 * NS_PER_US)
 #define BLOCKED_AFTER_NS NS_PER_MS
 #define CHECK_AGAIN_NS NS_PER_MS
-#define SLEEPER_RETRY_NS (100 * NS_PER_MS)
 
 static void set_hold(struct traced_process *owner, enum hold_state hold, int64_t deadline_ns)
 {
@@ -137,7 +136,6 @@ static void detach_held(struct process *process)
 {
     struct ptracer *ptracer = ptracer_of(process);
     struct thread *thread, *next;
-    size_t left = process->thread_count;
     for (int pass = 0; pass < 3; pass++) {
         LIST_FOREACH (thread, &process->threads, siblings) {
             const struct stopped_call *call = current_call(tracee_of(thread));
@@ -145,15 +143,13 @@ static void detach_held(struct process *process)
             if (turn == pass && is_held(tracee_of(thread))) {
                 tracee_detach(tracee_of(thread));
                 ptracer->command_detached |= thread->identity.tid == ptracer->command;
-                left--;
             }
         }
     }
-    /* The sleepers follow when they wake. */
-    if (left && !process->trace->detaching)
-        hold_process_later(process, SLEEPER_RETRY_NS);
     for (thread = LIST_FIRST(&process->threads); thread; thread = next) {
         next = LIST_NEXT(thread, siblings);
+        /* A sleeper follows when it wakes. */
+        set_stop_reason(&thread->stop_reasons, STOP_TO_HOLD, !process->trace->detaching);
         if (run_state(tracee_of(thread)) == DETACHED)
             tracee_remove(tracee_of(thread));
     }

@@ -42,7 +42,7 @@ static void add_process(struct ptracer *ptracer, const struct process *parent, p
     if (parent) {
         memcpy(identity->name, parent->identity.name, sizeof identity->name);
         memcpy(identity->title, parent->identity.title, sizeof identity->title);
-        traced(process)->met_ignored_signal = traced(parent)->met_ignored_signal;
+        traced(process)->last_ignored_ns = traced(parent)->last_ignored_ns;
     } else {
         proc_name_process(identity);
     }

@@ -8,8 +8,6 @@
 #include "tracer/backends/ptrace/stops.h"
 #include "tracer/core/hooks.h"
 
-enum { MANY_THREADS = 64 };
-
 /* Each part sets the timer again if it still waits for something. */
 static void on_timer(struct thread *thread, int64_t now)
 {
@@ -18,33 +16,34 @@ static void on_timer(struct thread *thread, int64_t now)
     seek_stop(tracee_of(thread));
 }
 
-/* waitid for any tracee walks them all, so holding a large process would take time in the square of
- * its size. This waits on each tid instead. Returns whether that found many stops. */
-static bool serve_large_holds(struct ptracer *ptracer)
+size_t loop_serve_tids(struct ptracer *ptracer, const pid_t *tids, size_t count)
 {
-    pid_list due = {0};
-    struct traced_process *owner;
-    struct thread *thread;
-    LIST_FOREACH (owner, &ptracer->holding, holding) {
-        if (owner->hold < HOLD_PREPARING || owner->process.thread_count < MANY_THREADS)
-            continue;
-        LIST_FOREACH (thread, &owner->process.threads, siblings) {
-            const struct tracee *tracee = tracee_of(thread);
-            if (is_running(tracee) &&
-                (interrupt_is_pending(tracee) || run_state(tracee) != RUN_TO_EXIT))
-                ARRAY_PUSH(&due, tid_of(tracee));
-        }
-    }
     size_t served = 0;
     struct stop stop;
-    ARRAY_FOREACH (tid, &due) {
-        if (peek_stop(&ptracer->waiter, *tid, &stop)) {
+    for (size_t i = 0; i < count; i++) {
+        if (peek_stop(&ptracer->waiter, tids[i], &stop)) {
             serve_stop(ptracer, &stop);
             served++;
         }
     }
-    free(due.items);
-    return served >= MANY_THREADS / 8;
+    return served;
+}
+
+static size_t sweep(void *context)
+{
+    struct ptracer *ptracer = context;
+    pid_list tids = {0};
+    struct process *process;
+    struct thread *thread;
+    LIST_FOREACH (process, &ptracer->trace.processes, link) {
+        LIST_FOREACH (thread, &process->threads, siblings) {
+            if (is_running(tracee_of(thread)))
+                ARRAY_PUSH(&tids, thread->identity.tid);
+        }
+    }
+    size_t served = loop_serve_tids(ptracer, tids.items, tids.count);
+    free(tids.items);
+    return served;
 }
 
 static void serve(void *ptracer, struct stop *stop)
@@ -61,15 +60,14 @@ void loop_once(struct ptracer *ptracer, int64_t deadline_ns)
     int64_t orphans_ns = serve_orphans(ptracer, now), holds_ns = advance_holds(ptracer, now);
     deadline_ns = MIN(MIN(deadline_ns, MIN(orphans_ns, holds_ns)),
                       MIN(trace->next_tick_ns, trace->next_timer_ns));
-    if (!serve_large_holds(ptracer))
-        waiter_serve(&ptracer->waiter, hash_get_n_entries(trace->threads_by_id), deadline_ns,
-                     &(struct stop_server){serve, ptracer});
+    waiter_serve(&ptracer->waiter, hash_get_n_entries(trace->threads_by_id), deadline_ns,
+                 &(struct stop_server){serve, sweep, ptracer});
 }
 
 size_t loop_drain(struct ptracer *ptracer)
 {
     return waiter_drain(&ptracer->waiter, hash_get_n_entries(ptracer->trace.threads_by_id),
-                        &(struct stop_server){serve, ptracer});
+                        &(struct stop_server){serve, sweep, ptracer});
 }
 
 void loop_until_holds_end(struct ptracer *ptracer, int64_t timeout_ns)

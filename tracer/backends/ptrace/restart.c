@@ -90,11 +90,8 @@ int64_t restart_check_exit(struct tracee *tracee, int64_t result)
 void restart_note_signal(struct tracee *tracee, const siginfo_t *signal)
 {
     struct traced_process *owner = process_of(tracee);
-    struct proc_status status;
     uint64_t bit = SIGNAL_BIT(signal->si_signo);
     owner->disturbances++;
-    if (!owner->met_ignored_signal && proc_status(tid_of(tracee), &status))
-        owner->met_ignored_signal = bit & ignored_signals(&status);
     if (!is_for_whole_process(signal))
         return;
     int64_t now = owner->last_signal_ns = now_ns();
@@ -250,7 +247,7 @@ static bool keep_deadline(struct tracee *tracee, int64_t *result)
             stopped->deadline_ns =
                 (stopped->open.entered_by_ns ?: call->start_ns) + interruption.timeout_ns;
         /* The first restart may be for our own interrupt, which comes only early in a timeout. */
-        else if (interruption.timeout_ns == UNMEASURED && process_of(tracee)->met_ignored_signal &&
+        else if (interruption.timeout_ns == UNMEASURED && process_of(tracee)->last_ignored_ns &&
                  stopped->restarts > 1)
             note_harm(tracee, call);
     }
@@ -286,23 +283,49 @@ int64_t restart_or_end_call(struct tracee *tracee, int64_t result, const siginfo
     return failed || avoids_restart_syscall ? restart_call(tracee, ERESTARTNOHAND) : result;
 }
 
-void restart_check_last_call(struct tracee *tracee, const siginfo_t *signal)
+/* An ignored signal came about when CALL ended. If it CAME_IN_CALL for sure, that is evidence
+ * enough against a call whose whole result is not known. */
+static void check_for_harm(struct tracee *tracee, const struct call *call, bool came_in_call)
+{
+    if (!call->info || (call->result <= 0 && call->result != -EINTR) ||
+        (!came_in_call && call->result >= transfer_size(call)))
+        return;
+    struct interruption interruption = interruption_of(&tracee->thread, call);
+    bool is_short =
+        interruption.effect == EFFECT_CUTS_SHORT &&
+        (call->result < interruption.whole_result || (came_in_call && !interruption.whole_result));
+    bool failed = interruption.effect == EFFECT_FAILS_REQUEST && call->result == -EINTR;
+    if ((is_short || (failed && came_in_call)) && !has_handler_due(tid_of(tracee), NULL))
+        note_harm(tracee, call);
+}
+
+void restart_check_returned(struct tracee *tracee, const struct call *call)
+{
+    tracee->last_call = *call;
+    if (process_of(tracee)->last_ignored_ns > call->start_ns)
+        check_for_harm(tracee, call, false);
+}
+
+void restart_check_last_calls(struct tracee *tracee, const siginfo_t *signal)
 {
     const struct call *last = &tracee->last_call;
     struct proc_status status;
     struct call seen;
-    if (!last->info || (last->result <= 0 && last->result != -EINTR) ||
-        !arch_read_interrupted_call(tid_of(tracee), last, &seen) ||
-        !call_is_continued_by(last, &seen) || seen.result != last->result ||
-        !proc_status(tid_of(tracee), &status) ||
-        !(SIGNAL_BIT(signal->si_signo) & ignored_signals(&status)) ||
-        has_handler_due(tid_of(tracee), NULL))
+    struct thread *thread;
+    if (!proc_status(tid_of(tracee), &status) ||
+        !(SIGNAL_BIT(signal->si_signo) & ignored_signals(&status)))
         return;
-    struct interruption interruption = interruption_of(&tracee->thread, last);
-    bool is_short = interruption.effect == EFFECT_CUTS_SHORT &&
-                    (!interruption.whole_result || last->result < interruption.whole_result);
-    if (is_short || (interruption.effect == EFFECT_FAILS_REQUEST && last->result == -EINTR))
-        note_harm(tracee, last);
+    int64_t now = process_of(tracee)->last_ignored_ns = now_ns();
+    if (last->info && !current_call(tracee) &&
+        arch_read_interrupted_call(tid_of(tracee), last, &seen) &&
+        call_is_continued_by(last, &seen) && seen.result == last->result)
+        check_for_harm(tracee, last, true);
+    /* It may have woken one thread, and been taken by another. */
+    LIST_FOREACH (thread, &tracee->thread.process->threads, siblings) {
+        if (thread != &tracee->thread && is_for_whole_process(signal) &&
+            now - tracee_of(thread)->last_call.end_ns < DIVERSION_MEMORY_NS)
+            check_for_harm(tracee_of(thread), &tracee_of(thread)->last_call, false);
+    }
 }
 
 void restart_entered(struct tracee *tracee, const struct call *entry)

@@ -12,9 +12,10 @@ bool restart_may_be_needed(const struct tracee *tracee, const struct call *call,
  * the thread was sent back to enter the call again. */
 bool restart_before_entry(const struct tracee *tracee, const struct call *entry);
 
-/* SIGNAL is about to be passed on. Sets harmed_call if it is ignored, and yet has changed the
- * result of the call that has just returned. */
-void restart_check_last_call(struct tracee *tracee, const siginfo_t *signal);
+/* These set harmed_call if an ignored signal has changed a result beyond repair. The first is for
+ * each call that returns, and the second for each SIGNAL that is about to be passed on. */
+void restart_check_returned(struct tracee *tracee, const struct call *call);
+void restart_check_last_calls(struct tracee *tracee, const siginfo_t *signal);
 
 /* The rest concern the tracee's current call. */
 

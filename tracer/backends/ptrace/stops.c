@@ -45,6 +45,8 @@ static void begin_stop(struct tracee *tracee, const struct stop *stop, enum run_
 
 static void end_stop(struct tracee *tracee, int signal)
 {
+    if (process_of(tracee)->harmed_call)
+        leave_harmed_process(&tracee->thread);
     hold_stop_if_prepared(process_of(tracee));
     resume(tracee, signal);
 }
@@ -160,14 +162,13 @@ static void on_signal_path(struct tracee *tracee, struct stop *stop, enum run_st
         suppressed = backends_suppress(thread, is_signal ? &signal : NULL);
     bool passes_signal = is_signal && !suppressed;
     review_call(tracee, passes_signal ? &signal : NULL, ran == RUN_FREE, &finished);
-    if (process_of(tracee)->harmed_call)
-        leave_harmed_process(thread);
     if (!is_signal)
         set_stop_reason(&thread->stop_reasons, STOP_TO_DETACH, false);
 
     if (!is_signal && (stop_reasons(thread) & STOP_TO_HOLD)) {
         consume_stop(stop);
         tracee_hold(tracee);
+        hold_process(thread->process);
     } else {
         restart_let_sibling_take_signal(tracee);
         end_stop(tracee, passes_signal ? stop->signal : 0);

@@ -48,7 +48,7 @@ struct traced_process {
     enum abi abi; /* of its image */
 
     /* See restart.c. */
-    bool met_ignored_signal;
+    int64_t last_ignored_ns; /* when it last got a signal that it ignores, or 0 */
     const char *harmed_call; /* one whose result an ignored signal changed, or NULL */
     int64_t last_signal_ns;  /* for the whole process */
     uint64_t disturbances;   /* signals and interrupts so far */

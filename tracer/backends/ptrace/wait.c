@@ -11,7 +11,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { ANY_THREAD = 0, FEW_THREADS = 48, SCAN_REST_FACTOR = 12, BATCH = 64 };
+enum { ANY_THREAD = 0, FEW_THREADS = 48, SCAN_REST_FACTOR = 12, BATCH = 64, SCANS_PER_SWEEP = 24 };
+#define REST_PER_THREAD_NS 1500
 #define BUSY_FOR_NS (2 * NS_PER_MS)
 #define ALL_OURS (__WALL | __WNOTHREAD | WNOHANG)
 
@@ -183,7 +184,12 @@ size_t waiter_drain(struct waiter *waiter, size_t thread_count, const struct sto
             served_tids[served++ % BATCH] = stop.tid;
             server->serve(server->context, &stop);
         }
-        if (served >= limit) {
+        /* Each scan walks all tracees, so many stops would take time in the square of their number.
+         */
+        bool sweeps = served == SCANS_PER_SWEEP && thread_count > FEW_THREADS && waiter->can_peek;
+        if (sweeps)
+            served += server->sweep(server->context);
+        if (served >= limit || sweeps) {
             waiter->scan_due = true;
             break;
         }
@@ -191,8 +197,10 @@ size_t waiter_drain(struct waiter *waiter, size_t thread_count, const struct sto
             scan_start_ns = now_ns();
     }
     if (thread_count > FEW_THREADS) {
-        int64_t now = now_ns();
-        waiter->next_scan_ns = now + MIN(SCAN_REST_FACTOR * (now - scan_start_ns), NS_PER_MS);
+        int64_t now = now_ns(), scan_ns = now - scan_start_ns;
+        /* Soon, since a stop whose SIGCHLD merged with another's waits for it. */
+        int64_t longest_ns = MAX(NS_PER_MS, (int64_t)thread_count * REST_PER_THREAD_NS);
+        waiter->next_scan_ns = now + MIN(SCAN_REST_FACTOR * scan_ns, longest_ns);
     }
     for (size_t i = 0; i < aside_count; i++)
         server->serve(server->context, &set_aside[i]);

@@ -50,6 +50,8 @@ struct waiter {
 struct stop_server {
     /* Must resume or consume the stop. */
     void (*serve)(void *context, struct stop *stop);
+    /* Serves each tracee that peek_stop finds stopped. Returns how many. */
+    size_t (*sweep)(void *context);
     void *context;
 };
 

@@ -2,16 +2,14 @@
 
 #include "base/clock.h"
 
-#include <sched.h>
 #include <unistd.h>
 
 #define SWITCH_NS (10 * NS_PER_US)
 
+/* Nothing here may go to a worker: that would let the thread run on before it is sampled. */
 static bool was_preempted_by_us(pid_t tid)
 {
-    struct proc_stat stat;
-    return proc_thread_stat(tid, &stat) && stat.cpu == sched_getcpu() &&
-           llabs(proc_exec_start_ns(gettid()) - proc_exec_start_ns(tid)) < SWITCH_NS;
+    return llabs(proc_exec_start_ns(gettid()) - proc_exec_start_ns(tid)) < SWITCH_NS;
 }
 
 void oncpu_state_update(struct oncpu_state *oncpu, pid_t tid,

@@ -17,6 +17,9 @@
 
 #define SEARCH_TIMEOUT_NS (50 * NS_PER_MS)
 
+/* Finding when a thread last ran is a third of the cost of attaching to it. */
+enum { MAX_DATED_THREADS = 4096 };
+
 static bool selects_rule(const struct selection *calls, enum wait_rule rule)
 {
     for (int id = 1; id < SYSCALL_COUNT; id++)
@@ -86,7 +89,7 @@ static void process_ended(void *self, struct process *process)
 static void thread_started(void *self UNUSED, struct thread *thread, const struct origin *origin)
 {
     struct thread_targets *own = thread->observed[OBSERVER_TARGETS] = NEW(struct thread_targets);
-    if (origin->kind == ORIGIN_ATTACHED)
+    if (origin->kind == ORIGIN_ATTACHED && thread->process->thread_count <= MAX_DATED_THREADS)
         own->last_run = read_last_run(thread->identity.tid);
     /* A server may read a request and then fork to answer it. */
     if (origin->creator && origin->creator->process != thread->process &&
