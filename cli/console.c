@@ -16,6 +16,15 @@ static char *format_message(const char *format, va_list arguments)
     return format_text("lattrace: %s\n", escaped);
 }
 
+char *format_error(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *message = format_message(format, arguments);
+    va_end(arguments);
+    return message;
+}
+
 void print_error(const char *format, ...)
 {
     va_list arguments;

@@ -4,6 +4,8 @@
 #include "base/memory.h"
 #include "cli/stream.h"
 
+/* The line that print_error would print. */
+char *format_error(const char *format, ...) PRINTF_LIKE(1);
 /* Blocks on stderr, so use it only while no process is traced. */
 void print_error(const char *format, ...) PRINTF_LIKE(1);
 

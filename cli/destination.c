@@ -1,7 +1,8 @@
 #include "cli/destination.h"
 
 #include "base/memory.h"
-#include "cli/replace.h"
+#include "cli/console.h"
+#include "cli/job.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,11 +18,11 @@ static bool writes_to(int descriptor, const struct stat *file)
            own.st_ino == file->st_ino && (fcntl(descriptor, F_GETFL) & (O_WRONLY | O_RDWR));
 }
 
-bool is_same_file(const char *name, const char *other_name)
+bool destination_is_file(const struct destination *destination, const char *name)
 {
-    struct stat file, other;
-    return stat(name, &file) == 0 && S_ISREG(file.st_mode) && stat(other_name, &other) == 0 &&
-           file.st_dev == other.st_dev && file.st_ino == other.st_ino;
+    struct stat file;
+    return S_ISREG(destination->file.st_mode) && stat(name, &file) == 0 &&
+           file.st_dev == destination->file.st_dev && file.st_ino == destination->file.st_ino;
 }
 
 void standard_streams_open(struct standard_streams *standard)
@@ -49,51 +50,34 @@ struct destination destination_of_stream(struct stream *stream, const char *name
 }
 
 /* Opening /dev/stdout again would lose its position, and fails if it is a socket. */
-static struct stream *find_standard_stream(const char *name,
+static struct stream *find_standard_stream(const struct stat *file,
                                            const struct standard_streams *standard)
 {
-    struct stat file;
-    if (stat(name, &file) != 0)
-        return NULL;
-    return writes_to(STDOUT_FILENO, &file)   ? standard->output
-           : writes_to(STDERR_FILENO, &file) ? standard->errors
-                                             : NULL;
+    return writes_to(STDOUT_FILENO, file)   ? standard->output
+           : writes_to(STDERR_FILENO, file) ? standard->errors
+                                            : NULL;
 }
 
-/* A process that holds the descriptor would not see a file renamed over it. */
-static bool names_a_descriptor(const char *name)
+static bool open_by_name(struct destination *destination, bool appends,
+                         const struct standard_streams *standard)
 {
-    return strncmp(name, "/dev/fd/", strlen("/dev/fd/")) == 0 ||
-           strncmp(name, "/proc/", strlen("/proc/")) == 0;
-}
-
-static bool open_file(struct destination *destination, bool appends, int wake_fd)
-{
-    const char *name = destination->name;
-    int descriptor = open(name, O_WRONLY | O_NOCTTY | O_CLOEXEC);
-    if (descriptor < 0 && errno == ENOENT) {
-        descriptor = open(name, O_WRONLY | O_CREAT | O_NOCTTY | O_CLOEXEC, 0666);
-        destination->created = descriptor >= 0;
-    }
-    if (descriptor < 0)
+    struct output_file file;
+    int error = output_file_check(&file, destination->name, appends);
+    if (error && (error != ENOENT || stat(destination->name, &file.stat) != 0)) {
+        errno = error;
         return false;
-
-    struct stat file;
-    if (fstat(descriptor, &file) == 0 && S_ISREG(file.st_mode) && !names_a_descriptor(name)) {
-        destination->path = realpath(name, NULL);
-        destination->mode = file.st_mode;
     }
-    if (appends || !destination->path) {
-        destination->descriptor = descriptor;
-        destination->stream = stream_new(descriptor, wake_fd);
+    destination->file = file.stat;
+    if ((destination->stream = find_standard_stream(&file.stat, standard)))
         return true;
+    if (!error) {
+        destination->stream = stream_to_file(&file, standard->wake_fd);
+        destination->is_replaced = file.is_replaced;
+    } else if ((destination->descriptor =
+                    open(destination->name, O_WRONLY | O_NOCTTY | O_CLOEXEC)) >= 0) {
+        destination->stream = stream_new(destination->descriptor, standard->wake_fd);
     }
-    /* A program that polls for the file must never find it empty. */
-    close(descriptor);
-    if (destination->created)
-        unlink(destination->path);
-    destination->created = false;
-    return true;
+    return destination->owns_stream = destination->stream;
 }
 
 bool destination_open(struct destination *destination, const char *name, bool appends,
@@ -104,46 +88,34 @@ bool destination_open(struct destination *destination, const char *name, bool ap
         errno = EBADF;
         return fcntl(STDOUT_FILENO, F_GETFL) & (O_WRONLY | O_RDWR);
     }
-    *destination = destination_of_stream(find_standard_stream(name, standard), name);
-    return destination->stream || open_file(destination, appends, standard->wake_fd);
+    *destination = destination_of_stream(NULL, name);
+    AUTO_FREE char *message = format_error("cannot write to %s: it was still being opened", name);
+    job_fail_on_signal(message);
+    bool opened = open_by_name(destination, appends, standard);
+    job_fail_on_signal(NULL);
+    return opened;
 }
 
 void destination_close(struct destination *destination)
 {
-    if (destination->descriptor >= 0) {
+    if (destination->owns_stream)
         stream_free(destination->stream);
-        close(destination->descriptor);
-    }
-    if (destination->created && !destination->written && destination->path)
-        unlink(destination->path);
-    free(destination->path);
+    close_at_scope_end(&destination->descriptor);
 }
 
 void destination_write(struct destination *destination, char *bytes, size_t size)
 {
-    bool first = !destination->written;
-    destination->written = true;
-    if (!destination->stream) {
-        if (!replace_file(destination->path, destination->mode, bytes, size))
-            destination->error = errno;
-        free(bytes);
-        return;
-    }
-    /* EINVAL means that it is not a regular file. */
-    if (first && destination->descriptor >= 0 && ftruncate(destination->descriptor, 0) != 0 &&
-        errno != EINVAL)
+    /* A regular file here is one of our own descriptors, as with /dev/fd/3. */
+    if (!destination->written && destination->descriptor >= 0 &&
+        S_ISREG(destination->file.st_mode) && ftruncate(destination->descriptor, 0) != 0)
         destination->error = errno;
+    destination->written = true;
     stream_write(destination->stream, bytes, size);
 }
 
 struct stream_status destination_status(const struct destination *destination)
 {
-    if (destination->error || !destination->stream)
+    if (destination->error)
         return (struct stream_status){.error = destination->error};
     return stream_status(destination->stream);
-}
-
-int destination_descriptor(const struct destination *destination)
-{
-    return destination->stream ? stream_descriptor(destination->stream) : -1;
 }

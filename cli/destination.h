@@ -1,4 +1,4 @@
-/* A place that a report goes to: a stream, or a file that is replaced whole. */
+/* A place that a report goes to: a standard stream, a regular file, or another such as a FIFO. */
 #pragma once
 
 #include "cli/stream.h"
@@ -13,13 +13,13 @@ struct standard_streams {
 
 struct destination {
     const char *name;
-    struct stream *stream; /* NULL if it is replaced */
-    int descriptor;        /* -1 unless it was opened for this stream */
-    char *path;            /* of a regular file, with links resolved */
-    mode_t mode;
-    bool created;
+    struct stream *stream;
+    int descriptor;   /* -1 unless it was opened for this stream */
+    struct stat file; /* if it was opened by name */
+    bool owns_stream;
+    bool is_replaced;
     bool written;
-    int error; /* of a replacement */
+    int error; /* of truncating it */
 };
 
 void standard_streams_open(struct standard_streams *standard);
@@ -30,12 +30,9 @@ struct destination destination_of_stream(struct stream *stream, const char *name
  * replaces a regular file. False with errno on failure. */
 bool destination_open(struct destination *destination, const char *name, bool appends,
                       const struct standard_streams *standard);
-bool is_same_file(const char *name, const char *other_name);
-/* Removes a file that was created and never written. */
+bool destination_is_file(const struct destination *destination, const char *name);
 void destination_close(struct destination *destination);
 
 /* Takes over BYTES. */
 void destination_write(struct destination *destination, char *bytes, size_t size);
 struct stream_status destination_status(const struct destination *destination);
-/* -1 if it is replaced. */
-int destination_descriptor(const struct destination *destination);

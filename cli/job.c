@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -59,6 +60,29 @@ void ignore_write_signals(void)
 static sigset_t ending_signals(void)
 {
     return signal_set((const int[]){SIGINT, SIGTERM, SIGQUIT, is_ignored(SIGHUP) ? 0 : SIGHUP, 0});
+}
+
+static const char *failure_message;
+
+static void fail_at_once(UNUSED int number)
+{
+    UNUSED ssize_t written = write(STDERR_FILENO, failure_message, strlen(failure_message));
+    _exit(EXIT_LATTRACE_FAILED);
+}
+
+void job_fail_on_signal(const char *message)
+{
+    static struct sigaction inherited[NSIG];
+    sigset_t endings = ending_signals();
+    if (message)
+        failure_message = message;
+    for (int number = 1; number < SIGRTMIN; number++) {
+        if (sigismember(&endings, number) == 1)
+            sigaction(number,
+                      message ? &(struct sigaction){.sa_handler = fail_at_once}
+                              : &inherited[number],
+                      message ? &inherited[number] : NULL);
+    }
 }
 
 struct job job_begin(bool has_command)

@@ -38,6 +38,10 @@ struct job_signal job_end_watch(struct job *job);
 void job_poll(const struct job *job, bool accept_stops, struct pollfd *watched, size_t count,
               const struct timespec *timeout);
 
+/* For a wait outside a job. Until this is called again with NULL, an ending signal makes lattrace
+ * print MESSAGE and fail. */
+void job_fail_on_signal(const char *message);
+
 /* Ignores SIGPIPE and SIGXFSZ, so that a failed write is an error. job_begin does this too. */
 void ignore_write_signals(void);
 

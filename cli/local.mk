@@ -8,8 +8,8 @@ lattrace_SOURCES += \
 	cli/main.c \
 	cli/option_table.c cli/option_table.h \
 	cli/options.c cli/options.h \
+	cli/output_file.c cli/output_file.h \
 	cli/outputs.c cli/outputs.h \
-	cli/replace.c cli/replace.h \
 	cli/session.c cli/session.h \
 	cli/shutdown.c \
 	cli/stream.c cli/stream.h \

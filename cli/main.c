@@ -21,6 +21,19 @@ static int close_stdout(int wait_status)
     return FAILED;
 }
 
+/* Ctrl-C ends lattrace as it would any program, but says so if that leaves a file unwritten. */
+static bool finish_writing(struct outputs *outputs)
+{
+    const char *file = outputs_check(outputs).unwritten_file;
+    if (!file)
+        return outputs_wait(outputs, -1);
+    AUTO_FREE char *message = format_error("cannot write to %s: it was still being written", file);
+    job_fail_on_signal(message);
+    bool written = outputs_wait(outputs, -1);
+    job_fail_on_signal(NULL);
+    return written;
+}
+
 static int report_loaded(const struct options *options, struct outputs *outputs)
 {
     struct profile *profile = load_runs(options, outputs);
@@ -28,7 +41,7 @@ static int report_loaded(const struct options *options, struct outputs *outputs)
         return FAILED;
     outputs_write_final(outputs, profile);
     profile_free(profile);
-    return outputs_wait(outputs, -1) ? SUCCEEDED : FAILED;
+    return finish_writing(outputs) ? SUCCEEDED : FAILED;
 }
 
 static int report_now(const struct options *options, struct outputs *outputs)
@@ -41,7 +54,7 @@ static int report_now(const struct options *options, struct outputs *outputs)
     else
         outputs_write_final(outputs, collector.total);
     collector_free(&collector);
-    return outputs_wait(outputs, -1) && !error ? SUCCEEDED : FAILED;
+    return finish_writing(outputs) && !error ? SUCCEEDED : FAILED;
 }
 
 static int run_with_outputs(struct options *options)

@@ -33,12 +33,13 @@ struct outputs {
 };
 
 /* Overwriting an input is allowed only with JSON, which loses none of its data. */
-static bool overwrites_an_input(const struct options *options, const char *name, enum format format)
+static bool overwrites_an_input(const struct options *options, const struct output *output)
 {
-    bool is_input = options->baseline && is_same_file(name, options->baseline);
+    const struct destination *destination = &output->destination;
+    bool is_input = options->baseline && destination_is_file(destination, options->baseline);
     for (size_t i = 0; i < options->loads.count; i++)
-        is_input |= is_same_file(name, options->loads.items[i]);
-    return is_input && format != FORMAT_JSON;
+        is_input |= destination_is_file(destination, options->loads.items[i]);
+    return is_input && output->format != FORMAT_JSON;
 }
 
 static bool add_output(struct outputs *outputs, const char *name)
@@ -52,15 +53,15 @@ static bool add_output(struct outputs *outputs, const char *name)
     bool appends = output.format == FORMAT_TEXT || output.takes_lines;
     if (!name) {
         output.destination = destination_of_stream(outputs->standard.errors, "stderr");
-    } else if (overwrites_an_input(options, name, output.format)) {
-        print_error("-o %s would overwrite an input; choose another name", name);
-        return false;
     } else if (!destination_open(&output.destination, name, appends, &outputs->standard)) {
         print_error("cannot write to %s: %s", output.destination.name, strerror(errno));
         return false;
     }
     ARRAY_PUSH(&outputs->list, output);
-    return true;
+    if (!overwrites_an_input(options, &output))
+        return true;
+    print_error("-o %s would overwrite an input; choose another name", name);
+    return false;
 }
 
 /* If no output can take call lines, they go to stdout, or to stderr if stdout is in use. */
@@ -82,7 +83,7 @@ static void find_place_for_lines(struct outputs *outputs)
 
 static bool is_on_terminal(const struct output *output)
 {
-    return isatty(destination_descriptor(&output->destination));
+    return isatty(stream_descriptor(output->destination.stream));
 }
 
 static bool add_outputs(struct outputs *outputs)
@@ -114,7 +115,7 @@ static void watch_outputs(struct outputs *outputs)
               &(struct epoll_event){.events = EPOLLIN});
     ARRAY_FOREACH (output, &outputs->list) {
         if (!is_on_terminal(output))
-            epoll_ctl(outputs->events, EPOLL_CTL_ADD, destination_descriptor(&output->destination),
+            epoll_ctl(outputs->events, EPOLL_CTL_ADD, stream_descriptor(output->destination.stream),
                       &(struct epoll_event){.events = EPOLLONESHOT, .data.ptr = output});
     }
 }
@@ -151,7 +152,13 @@ struct console *outputs_console(struct outputs *outputs)
 
 static bool is_backlogged(const struct output *output)
 {
-    return destination_status(&output->destination).backlog > BACKLOG_LIMIT;
+    return !output->destination.is_replaced &&
+           destination_status(&output->destination).backlog > BACKLOG_LIMIT;
+}
+
+static bool is_regular_file(const struct output *output)
+{
+    return stream_descriptor(output->destination.stream) < 0;
 }
 
 static void deliver(struct outputs *outputs, struct output *output, char *bytes, size_t size)
@@ -184,10 +191,10 @@ static void write_report(struct outputs *outputs, struct output *output,
                          const struct profile *profile, const char *heading)
 {
     struct report_options view = outputs->options->report;
-    int descriptor = destination_descriptor(&output->destination);
+    int descriptor = stream_descriptor(output->destination.stream);
     view.colour = colour_is_allowed() && is_capable_terminal(descriptor);
     view.width = terminal_columns(descriptor);
-    bool is_one_of_several = output->destination.stream && (heading || output->takes_lines);
+    bool is_one_of_several = !output->destination.is_replaced && (heading || output->takes_lines);
 
     char *bytes;
     size_t size;
@@ -224,8 +231,9 @@ void outputs_write_interval(struct outputs *outputs, const struct profile *inter
                             const struct profile *total, const char *heading)
 {
     ARRAY_FOREACH (output, &outputs->list) {
-        const struct profile *profile =
-            output->destination.stream ? streamed_part(output->format, interval, total) : total;
+        const struct profile *profile = output->destination.is_replaced
+                                            ? total
+                                            : streamed_part(output->format, interval, total);
         if (!output->takes_reports || !profile ||
             (outputs->console.holding && is_on_terminal(output)))
             continue;
@@ -270,7 +278,7 @@ static void fail_output(struct outputs *outputs, struct output *output, const ch
 
 static void add_stream_status(struct outputs_status *status, struct stream_status stream)
 {
-    if (stream.backlog) {
+    if (stream.writing) {
         status->writing = true;
         status->waiting_since_ns = MAX(status->waiting_since_ns, stream.waiting_since_ns);
     }
@@ -293,6 +301,10 @@ struct outputs_status outputs_check(struct outputs *outputs)
             fail_output(outputs, output, strerror(stream.error));
         status.failed |= output->failed;
         add_stream_status(&status, stream);
+        if (stream.writing && is_regular_file(output))
+            status.unwritten_file = output->destination.name;
+        else if (stream.writing)
+            status.awaits_reader = true;
     }
     add_stream_status(&status, stream_status(outputs->standard.errors));
     return status;
@@ -311,8 +323,10 @@ bool outputs_wait(struct outputs *outputs, int timeout_ms)
 struct outputs_status outputs_abandon(struct outputs *outputs)
 {
     ARRAY_FOREACH (output, &outputs->list) {
-        if (destination_status(&output->destination).backlog)
-            fail_output(outputs, output, "nothing is reading it");
+        if (destination_status(&output->destination).writing)
+            fail_output(outputs, output,
+                        is_regular_file(output) ? "its file system does not answer"
+                                                : "nothing is reading it");
     }
     outputs_wait(outputs, 100);
     return outputs_check(outputs);

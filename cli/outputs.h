@@ -28,12 +28,14 @@ int outputs_descriptor(const struct outputs *outputs);
 struct outputs_status {
     bool failed;
     bool writing;
-    int64_t waiting_since_ns; /* if writing: when any stream last made progress */
+    bool awaits_reader;         /* of a report, on a pipe or terminal */
+    const char *unwritten_file; /* the name of one, or NULL */
+    int64_t waiting_since_ns;   /* if writing: when any stream last made progress */
 };
 
 /* Reports new write errors, and clears outputs_descriptor. */
 struct outputs_status outputs_check(struct outputs *outputs);
 /* Waits until all is written, or until TIMEOUT_MS pass with no event. True if nothing failed. */
 bool outputs_wait(struct outputs *outputs, int timeout_ms);
-/* Marks the outputs whose readers are behind as failed, and reports them. */
+/* Marks the outputs that are still being written as failed, and reports them. */
 struct outputs_status outputs_abandon(struct outputs *outputs);

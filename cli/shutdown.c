@@ -10,6 +10,8 @@
 /* How long to wait for a stalled reader after SIGTERM or SIGHUP, and after any further signal. */
 #define TERMINATED_TIMEOUT_NS (10 * NS_PER_S)
 #define SIGNALLED_AGAIN_TIMEOUT_NS NS_PER_S
+/* After Ctrl-C a reader may be a pager, but a file that makes no progress is on a hung mount. */
+#define HUNG_FILE_NS (3 * NS_PER_S)
 
 static bool command_runs(const struct session *session)
 {
@@ -21,10 +23,14 @@ static bool has_survivors(const struct session *session)
     return command_runs(session) || session->status.survivors;
 }
 
-static void explain_wait(struct session *session)
+static void explain_wait(struct session *session, const char *unwritten_file)
 {
     size_t survivors = session->status.survivors;
-    if (survivors && session->status.filtered)
+    if (!has_survivors(session))
+        console_notice(session->console,
+                       "the trace is over; waiting for the file system of %s. Ctrl-C gives up",
+                       unwritten_file);
+    else if (survivors && session->status.filtered)
         console_notice(session->console,
                        "the trace is over; waiting for %zu process%s under the filter, which "
                        "cannot run without lattrace. Signals are now passed on",
@@ -49,35 +55,41 @@ static bool handle_signals(struct session *session)
     return signalled;
 }
 
-static int64_t first_timeout_ns(int ending_signal)
+/* How long outputs may go without progress, or 0 for ever. */
+static int64_t timeout_ns(int ending_signal, bool signalled_again,
+                          const struct outputs_status *outputs)
 {
+    if (signalled_again)
+        return SIGNALLED_AGAIN_TIMEOUT_NS;
+    if (ending_signal && outputs->unwritten_file && !outputs->awaits_reader)
+        return HUNG_FILE_NS;
     return ending_signal == SIGTERM || ending_signal == SIGHUP ? TERMINATED_TIMEOUT_NS : 0;
 }
 
 bool wait_for_shutdown(struct session *session)
 {
     int64_t start_ns = now_ns();
-    int64_t notice_ns = start_ns + NOTICE_DELAY_NS;
-    int64_t timeout_ns = first_timeout_ns(session->ending_signal);
+    bool explained = false, signalled_again = false;
     for (;;) {
         struct outputs_status outputs = outputs_check(session->outputs);
-        int64_t deadline_ns = NEVER;
-        if (has_survivors(session)) {
-            if (now_ns() >= notice_ns) {
-                explain_wait(session);
-                notice_ns = NEVER;
-            }
-            deadline_ns = notice_ns;
-        } else if (!outputs.writing) {
+        int64_t deadline_ns = NEVER, progress_ns = MAX(start_ns, outputs.waiting_since_ns);
+        int64_t patience_ns = timeout_ns(session->ending_signal, signalled_again, &outputs);
+        if (!has_survivors(session) && !outputs.writing)
             return !outputs.failed;
-        } else if (timeout_ns) {
-            deadline_ns = MAX(start_ns, outputs.waiting_since_ns) + timeout_ns;
+        if (!has_survivors(session) && patience_ns) {
+            deadline_ns = progress_ns + patience_ns;
             if (now_ns() >= deadline_ns)
                 return !outputs_abandon(session->outputs).failed;
+        } else if (!explained && (has_survivors(session) || outputs.unwritten_file)) {
+            deadline_ns =
+                outputs.unwritten_file ? progress_ns + HUNG_FILE_NS : start_ns + NOTICE_DELAY_NS;
+            if (now_ns() >= deadline_ns) {
+                explain_wait(session, outputs.unwritten_file);
+                explained = true;
+            }
         }
         if (session_wait(session, deadline_ns, false))
             session_stop(session);
-        if (handle_signals(session))
-            timeout_ns = SIGNALLED_AGAIN_TIMEOUT_NS;
+        signalled_again |= handle_signals(session);
     }
 }

@@ -2,12 +2,12 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "tracer/os/worker.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <poll.h>
 #include <pthread.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/queue.h>
@@ -23,6 +23,7 @@ struct chunk {
 
 struct stream {
     int descriptor;
+    struct output_file file; /* if there is no descriptor */
     int wake_fd;
     bool is_file;
     bool has_thread;
@@ -34,21 +35,24 @@ struct stream {
     bool closing;
 };
 
-bool write_all(int descriptor, const char *bytes, size_t size)
+/* Returns an error number. */
+static int write_all(struct stream *stream, const char *bytes, size_t size)
 {
+    if (stream->descriptor < 0)
+        return output_file_write(&stream->file, bytes, size);
     while (size) {
-        ssize_t written = write(descriptor, bytes, size);
+        ssize_t written = write(stream->descriptor, bytes, size);
         if (written >= 0) {
             bytes += written;
             size -= written;
         } else if (errno == EAGAIN) {
             /* A launched command can make the descriptors that it shares non-blocking. */
-            poll(&(struct pollfd){.fd = descriptor, .events = POLLOUT}, 1, -1);
+            poll(&(struct pollfd){.fd = stream->descriptor, .events = POLLOUT}, 1, -1);
         } else if (errno != EINTR) {
-            return false;
+            return errno;
         }
     }
-    return true;
+    return 0;
 }
 
 /* As many whole lines as fit in an atomic write to a pipe. */
@@ -60,10 +64,10 @@ static size_t next_write_size(const struct stream *stream, const char *bytes, si
     return line_end ? (size_t)(line_end + 1 - bytes) : PIPE_BUF;
 }
 
-static void drop_first_chunk(struct stream *stream)
+static void drop_chunk(struct stream *stream, struct chunk *chunk)
 {
-    struct chunk *chunk = STAILQ_FIRST(&stream->chunks);
-    STAILQ_REMOVE_HEAD(&stream->chunks, next);
+    stream->status.backlog -= chunk->size - chunk->written;
+    STAILQ_REMOVE(&stream->chunks, chunk, chunk, next);
     free(chunk->bytes);
     free(chunk);
 }
@@ -76,20 +80,20 @@ static void write_some(struct stream *stream, struct chunk *chunk)
     int error = stream->status.error;
 
     pthread_mutex_unlock(&stream->lock);
-    if (!error && !write_all(stream->descriptor, bytes, size))
-        error = errno;
+    error = error ?: write_all(stream, bytes, size);
     pthread_mutex_lock(&stream->lock);
 
-    stream->status = (struct stream_status){stream->status.backlog - size, now_ns(), error};
+    stream->status = (struct stream_status){
+        .backlog = stream->status.backlog - size, .waiting_since_ns = now_ns(), .error = error};
     chunk->written += size;
     if (chunk->written == chunk->size)
-        drop_first_chunk(stream);
+        drop_chunk(stream, chunk);
 }
 
 static void destroy(struct stream *stream)
 {
     while (!STAILQ_EMPTY(&stream->chunks))
-        drop_first_chunk(stream);
+        drop_chunk(stream, STAILQ_FIRST(&stream->chunks));
     free(stream);
 }
 
@@ -110,16 +114,6 @@ static void *write_chunks(void *argument)
     return NULL;
 }
 
-static void start_thread(struct stream *stream)
-{
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    stream->status.error = pthread_create(&stream->thread, NULL, write_chunks, stream);
-    stream->has_thread = !stream->status.error;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-}
-
 struct stream *stream_new(int descriptor, int wake_fd)
 {
     struct stat file;
@@ -135,6 +129,14 @@ struct stream *stream_new(int descriptor, int wake_fd)
     return stream;
 }
 
+struct stream *stream_to_file(const struct output_file *file, int wake_fd)
+{
+    struct stream *stream = stream_new(-1, wake_fd);
+    stream->file = *file;
+    stream->is_file = true;
+    return stream;
+}
+
 void stream_free(struct stream *stream)
 {
     if (!stream->has_thread) {
@@ -143,7 +145,7 @@ void stream_free(struct stream *stream)
     }
     pthread_mutex_lock(&stream->lock);
     pthread_t thread = stream->thread;
-    bool may_be_stuck = stream->status.backlog;
+    bool may_be_stuck = !STAILQ_EMPTY(&stream->chunks);
     stream->closing = true;
     pthread_cond_signal(&stream->changed);
     pthread_mutex_unlock(&stream->lock);
@@ -156,19 +158,25 @@ void stream_free(struct stream *stream)
 void stream_write(struct stream *stream, char *bytes, size_t size)
 {
     pthread_mutex_lock(&stream->lock);
-    if (!stream->has_thread && !stream->status.error)
-        start_thread(stream);
-    if (stream->status.error || !size) {
+    if (!stream->has_thread)
+        stream->has_thread = start_thread(&stream->thread, write_chunks, stream) == 0;
+    struct chunk *current = STAILQ_FIRST(&stream->chunks);
+    if (stream->file.is_replaced && current && STAILQ_NEXT(current, next))
+        drop_chunk(stream, STAILQ_NEXT(current, next));
+    if (stream->status.error) {
         free(bytes);
     } else {
         struct chunk *chunk = NEW(struct chunk);
         *chunk = (struct chunk){.bytes = bytes, .size = size};
-        STAILQ_INSERT_TAIL(&stream->chunks, chunk, next);
-        if (!stream->status.backlog)
+        if (!current)
             stream->status.waiting_since_ns = now_ns();
+        STAILQ_INSERT_TAIL(&stream->chunks, chunk, next);
         stream->status.backlog += size;
         pthread_cond_signal(&stream->changed);
     }
+    /* The message that no thread can be had must get out too. */
+    while (!stream->has_thread && !STAILQ_EMPTY(&stream->chunks))
+        write_some(stream, STAILQ_FIRST(&stream->chunks));
     pthread_mutex_unlock(&stream->lock);
 }
 
@@ -176,7 +184,10 @@ struct stream_status stream_status(struct stream *stream)
 {
     pthread_mutex_lock(&stream->lock);
     struct stream_status status = stream->status;
+    status.writing = !STAILQ_EMPTY(&stream->chunks);
     pthread_mutex_unlock(&stream->lock);
+    int64_t progress_ns = stream->file.progress_ns;
+    status.waiting_since_ns = MAX(status.waiting_since_ns, progress_ns);
     return status;
 }
 
