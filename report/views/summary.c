@@ -118,9 +118,8 @@ text_list summary_idle(const struct profile *profile, const struct scope *scope,
     text_list items = {0};
     ARRAY_FOREACH (row, &table->rows) {
         const struct stats *stats = &row->stats;
-        char *item =
-            format_text("%s %s%s", row->scope.operation, stats->estimated && !brief ? "~" : "",
-                        format_duration(stats->total_ns).text);
+        char *item = format_text("%s %s%s", row->scope.operation, stats->estimated ? "~" : "",
+                                 format_duration(stats->total_ns).text);
         if (stats->calls && !brief)
             append_item(&item, " ", "in %s call%s", format_count(stats->calls).text,
                         plural(stats->calls));
