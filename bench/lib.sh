@@ -8,9 +8,17 @@ ROUNDS=${ROUNDS:-5}
 STRACE=${STRACE:-strace}
 declare -A median
 
+# A missed goal fails the script, once it has printed all its figures.
+leave() {
+    local missed=false
+    [[ ! -e $scratch/.missed ]] || missed=true
+    rm -rf "$scratch"
+    ! $missed || exit 1
+}
+
 owned=()
 scratch=$(mktemp -d)
-trap 'end_owned; rm -rf "$scratch"' EXIT
+trap 'end_owned; leave' EXIT
 cd "$scratch"
 
 # Runs `MEASURE VARIANT`, which prints one number, for each variant in turn. Sets median[VARIANT].
@@ -39,5 +47,6 @@ seconds() {
 result() { # LABEL EXPRESSION UNIT [GOAL]
     local verdict=
     [[ -z ${4-} ]] || verdict="goal $4: $(jq -rn "if ($2) $4 then \"met\" else \"MISSED\" end")"
+    [[ -z $verdict || $verdict == *': met' ]] || touch "$scratch/.missed"
     printf '  %-52s %10.2f %-12s %s\n' "$1" "$(jq -n "$2")" "$3" "$verdict"
 }
