@@ -3,6 +3,7 @@
 #include "cli/session.h"
 #include "tracer/doctor/doctor.h"
 #include "tracer/observers/targets/now.h"
+#include "tracer/os/shortage.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -12,6 +13,9 @@
 /* The functions here return a wait status, since lattrace may have to die as its command did. */
 #define SUCCEEDED 0
 #define FAILED W_EXITCODE(EXIT_LATTRACE_FAILED, 0)
+
+/* For the outputs, and a launch or an input. A trace then raises its limit, and needs more. */
+enum { DESCRIPTORS_TO_START = 7 };
 
 static int close_stdout(int wait_status)
 {
@@ -47,7 +51,9 @@ static int report_loaded(const struct options *options, struct outputs *outputs)
 static int report_now(const struct options *options, struct outputs *outputs)
 {
     struct collector collector = collector_new(outputs, &options->recording);
-    AUTO_FREE char *error = report_threads_now(&options->trace, recorder_sink(collector.recorder));
+    AUTO_FREE char *error =
+        explain_thread_shortage()
+            ?: report_threads_now(&options->trace, recorder_sink(collector.recorder));
     collect(&collector, now_ns());
     if (error)
         console_error(outputs_console(outputs), "%s", error);
@@ -59,6 +65,11 @@ static int report_now(const struct options *options, struct outputs *outputs)
 
 static int run_with_outputs(struct options *options)
 {
+    AUTO_FREE char *shortage = explain_descriptor_shortage(DESCRIPTORS_TO_START);
+    if (shortage) {
+        print_error("%s", shortage);
+        return FAILED;
+    }
     if (options->mode != MODE_TRACE)
         ignore_write_signals();
     struct outputs *outputs = outputs_open(options);

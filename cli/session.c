@@ -1,6 +1,7 @@
 #include "cli/session.h"
 
 #include "base/clock.h"
+#include "tracer/os/shortage.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -88,7 +89,8 @@ static char *start_tracer(struct session *session, int *exit_status)
 {
     int failure = job_watch(&session->job, session->tracer);
     if (failure)
-        return format_text("cannot start a thread: %s", strerror(failure));
+        return explain_thread_shortage()
+                   ?: format_text("cannot start a thread: %s", strerror(failure));
     char *error = tracer_start(session->tracer, exit_status);
     session->start_ns = now_ns();
     if (error)

@@ -9,6 +9,7 @@
 #include "tracer/backends/ptrace/loop.h"
 #include "tracer/core/hooks.h"
 #include "tracer/os/refusal.h"
+#include "tracer/os/shortage.h"
 #include "tracer/os/worker.h"
 
 #include <errno.h>
@@ -18,6 +19,10 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+/* Caches of /proc files take a fixed number. What takes one for each thread or file heeds the
+ * limit. */
+enum { DESCRIPTORS_NEEDED = 48 };
 
 struct tracer {
     struct ptracer ptracer;
@@ -106,7 +111,8 @@ static bool is_time_to_end(const struct tracer *tracer)
 
 static bool has_work(const struct ptracer *ptracer)
 {
-    return ptracer->trace.counted_processes || ptracer->early_stops.count || ptracer->command;
+    return ptracer->trace.counted_processes || ptracer->early_stops.count ||
+           (ptracer->command && !ptracer->command_detached);
 }
 
 static void trace_until_end(struct tracer *tracer)
@@ -115,6 +121,8 @@ static void trace_until_end(struct tracer *tracer)
     while (has_work(ptracer) && !is_time_to_end(tracer) && !tracer->pausing) {
         int64_t calibration_ns = calibration_continue(&tracer->calibration, &ptracer->clocks);
         loop_once(ptracer, MIN(calibration_ns, tracer->end_ns));
+        if (ptracer->command_detached)
+            start_command_waiter(tracer);
         if (tracer->flush_wanted) {
             tracer->flush_wanted = false;
             loop_drain(ptracer);
@@ -233,6 +241,12 @@ struct tracer *tracer_new(const struct trace_options *options, int64_t for_ns,
         tracer->error = launcher_fork(&tracer->launcher, &tracer->ptracer);
     tracer->command = tracer->launcher.pid;
     prepare_process();
+    /* A shortage is the true cause of any error so far. */
+    char *shortage = explain_descriptor_shortage(DESCRIPTORS_NEEDED) ?: explain_thread_shortage();
+    if (shortage) {
+        free(tracer->error);
+        tracer->error = shortage;
+    }
     if (!tracer->error && pipe2(tracer->status_pipe, O_CLOEXEC | O_NONBLOCK) != 0)
         tracer->error = format_text("cannot make a pipe: %s", strerror(errno));
     return tracer;

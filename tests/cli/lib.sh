@@ -14,6 +14,7 @@ fail() {
     exit 1
 }
 
+# Decide from the host and the build alone, never from what lattrace does. See .ci/expected-skips.
 skip() {
     echo "$*" >"$scratch/.skipped"
     exit 0
@@ -27,11 +28,44 @@ need_root() {
     ((EUID == 0)) || skip "needs root"
 }
 
+need_library() { # NAME, as in config.h
+    grep -qs "define HAVE_${1^^} 1" "$BUILD_DIR/config.h" || skip "built without $1"
+}
+
+YAMA_SCOPE=0
+[[ ! -r /proc/sys/kernel/yama/ptrace_scope ]] || YAMA_SCOPE=$(</proc/sys/kernel/yama/ptrace_scope)
+
+need_yama_below() { # SCOPE WHAT
+    ((YAMA_SCOPE < $1)) || skip "Yama scope $YAMA_SCOPE forbids $2"
+}
+
 # Yama lets an ordinary user trace only descendants of the tracer.
 need_attach() {
-    local scope=0 file=/proc/sys/kernel/yama/ptrace_scope
-    [[ ! -r $file ]] || scope=$(<$file)
-    ((scope == 0 || (EUID == 0 && scope < 3))) || skip "Yama scope $scope forbids attaching"
+    need_yama_below $((EUID == 0 ? 3 : 1)) attaching
+}
+
+need_user_attach() {
+    need_yama_below 1 "an ordinary user to attach"
+}
+
+need_user_launch() {
+    need_yama_below 2 "an ordinary user to trace"
+}
+
+need_seccomp() {
+    "$FIXTURES/fail_syscalls" perf true || skip "this kernel has no seccomp"
+}
+
+has_schedstat() {
+    grep -qs ' [1-9]' /proc/self/schedstat
+}
+
+need_inline_host() {
+    need_library Zydis
+    printf '4.7\n%s\n' "$(uname -r)" | sort -CV || skip "--inline needs Linux 4.7"
+    grep -qsx tsc /sys/devices/system/clocksource/clocksource0/current_clocksource ||
+        grep -qw nonstop_tsc /proc/cpuinfo || skip "the CPU has no invariant cycle counter"
+    ! grep -q '^Seccomp:.[12]' /proc/self/status || skip "the tests run under a seccomp filter"
 }
 
 is_sanitized() {
@@ -181,7 +215,7 @@ stop_tracer() {
 }
 
 run_tests() {
-    local names=("$@") number=0 name scratch status
+    local names=("$@") number=0 name scratch status failures=0
     ((${#names[@]})) || mapfile -t names < <(compgen -A function test_)
     echo "1..${#names[@]}"
     for name in "${names[@]}"; do
@@ -198,6 +232,7 @@ run_tests() {
         number=$((number + 1))
         name=${name#test_}
         if ((status != 0)); then
+            failures=$((failures + 1))
             echo "not ok $number - ${name//_/ }"
             cat "$scratch.log" "$scratch/tracer.err" 2>/dev/null | sed 's/^/# /'
         elif [[ -e $scratch/.skipped ]]; then
@@ -207,4 +242,5 @@ run_tests() {
         fi
         rm -rf "$scratch" "$scratch.log"
     done
+    ((failures == 0))
 }

@@ -10,9 +10,10 @@ liblattrace_a_SOURCES += \
 	%D%/proc.c %D%/proc.h \
 	%D%/range_map.c %D%/range_map.h \
 	%D%/refusal.c %D%/refusal.h \
+	%D%/shortage.c %D%/shortage.h \
 	%D%/signals.h \
 	%D%/target_file.c %D%/target_file.h \
 	%D%/worker.c %D%/worker.h
 
 UNIT_TESTS += tests/unit/refusal
-CLI_TESTS += tests/cli/refusals.test
+CLI_TESTS += tests/cli/limits.test tests/cli/refusals.test
