@@ -9,6 +9,8 @@ LOG_DRIVER = $(TAP_DRIVER)
 TEST_LOG_DRIVER = $(TAP_DRIVER)
 AM_TESTS_ENVIRONMENT = export CMOCKA_MESSAGE_OUTPUT=TAP BUILD_DIR='$(abs_builddir)';
 
+FIXTURES += tests/fixtures/host_has
+
 # Fixtures stand for other people's programs: no gnulib, no sanitizers.
 FIXTURE_CC = $(CC) -std=gnu11 -D_GNU_SOURCE -O2 -g -pthread $(WARNINGS) $(FIXTURE_FLAGS)
 $(FIXTURES): %: %.c tests/fixtures/fixture.h

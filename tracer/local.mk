@@ -35,7 +35,10 @@ $(NARROW_FIXTURES): %32: %.c
 torture: all tests/fixtures/torture
 	BUILD_DIR='$(abs_builddir)' TORTURE_ROUNDS=10000 $(srcdir)/tests/cli/torture.test
 
-soak: all
-	BUILD_DIR='$(abs_builddir)' SOAK_SECONDS=600 $(srcdir)/tests/cli/soak.test
+# SOAK_JOBS=1 runs the programs one at a time.
+SOAK_JOBS = 0
+soak: all tests/fixtures/cli_target
+	grep -o '^test_[a-z_]*' $(srcdir)/tests/cli/soak.test | BUILD_DIR='$(abs_builddir)' \
+	    SOAK_SECONDS=600 xargs -n 1 -P $(SOAK_JOBS) $(srcdir)/tests/cli/soak.test
 
 dist_doc_DATA += NEWS README README.md docs/architecture.md docs/performance.md docs/safety.md
