@@ -144,6 +144,8 @@ static int seize_thread(struct attachment *attachment, pid_t pid, pid_t tid)
         traced(thread->process)->partly_attached = true;
         process_start(thread->process, &origin, true);
     }
+    /* At once, as the next thread to be seized may be one that forks, and so brings a SIGCHLD. */
+    seek_stop(tracee_of(thread));
     return 0;
 }
 
@@ -184,10 +186,6 @@ static void plan_passes(struct attachment *attachment, pid_t pid, const pid_list
 /* So that threads which are traced already do not stand still while thousands more are seized. */
 static void serve_batch(struct ptracer *ptracer, const pid_t *tids, size_t count)
 {
-    for (size_t i = 0; i < count; i++) {
-        if (find_tracee(ptracer, tids[i]))
-            seek_stop(find_tracee(ptracer, tids[i]));
-    }
     /* Each stops for the interrupt, and again as it re-enters its call. */
     for (size_t served = 1, rounds = 0; served && rounds < 4; rounds++)
         served = loop_serve_tids(ptracer, tids, count);
