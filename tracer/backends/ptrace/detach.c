@@ -10,7 +10,7 @@
 #include "tracer/core/hooks.h"
 
 #define CLEANUP_HOLDS_NS (5 * NS_PER_S)
-#define DETACH_HOLDS_NS (800 * NS_PER_MS)
+#define DETACH_HOLDS_NS (400 * NS_PER_MS)
 #define NO_ANSWER_NS (200 * NS_PER_MS)
 #define GRACE_NS (2 * NS_PER_MS)
 

@@ -4,6 +4,8 @@
 #include "tracer/backends/ptrace/calls.h"
 #include "tracer/backends/ptrace/state.h"
 
+#define PAGE_WAIT_CHECK_NS (10 * NS_PER_MS)
+
 void resume(struct tracee *tracee, int signal)
 {
     struct thread *thread = &tracee->thread;
@@ -32,13 +34,22 @@ static void seek_stop_of_free_thread(struct tracee *tracee)
     thread_set_timer(&tracee->thread, attempt->next_check_ns);
 }
 
+/* Outside a call, only a page fault that waits for a FUSE server sleeps interruptibly. */
+static bool waits_for_page(const struct tracee *tracee)
+{
+    struct proc_status status;
+    return proc_status(tid_of(tracee), &status) && status.state == 'S';
+}
+
 void seek_stop(struct tracee *tracee)
 {
     /* A stopped thread is seen to when it is resumed. */
     if (!is_running(tracee) || interrupt_is_pending(tracee))
         return;
     unsigned reasons = stop_reasons(&tracee->thread);
-    if (run_state(tracee) != RUN_FREE || (reasons & STOP_TO_SAMPLE)) {
+    if (run_state(tracee) == RUN_TO_ENTRY && (reasons & TRAP_REASONS) && waits_for_page(tracee)) {
+        thread_set_timer(&tracee->thread, now_ns() + PAGE_WAIT_CHECK_NS);
+    } else if (run_state(tracee) != RUN_FREE || (reasons & STOP_TO_SAMPLE)) {
         if (should_interrupt(&tracee->thread))
             tracee_interrupt_unless_stopped(tracee);
     } else if (reasons) {
