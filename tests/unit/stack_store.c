@@ -73,7 +73,11 @@ static void endless_new_stacks_keep_their_innermost_frames_in_bounded_memory(voi
 static void a_name_must_cover_the_whole_function(void **state)
 {
     struct store *store = ((struct fixture *)*state)->store;
-    struct module module = {.path = "/lib/libx.so", .number = 999, .symbols = symbols_new()};
+    struct module module = {.path = "/lib/libx.so",
+                            .number = 999,
+                            .has_file = true,
+                            .symbols_task = TASK_DONE,
+                            .symbols = symbols_new()};
     symbols_add(module.symbols, 0x100, 0x100, "__libc_read", 11, 0);
     symbols_add(module.symbols, 0x100, 0x100, "read", 4, 0);
     symbols_add(module.symbols, 0x100, 0x100, "rd", 2, 1);

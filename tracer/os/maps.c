@@ -2,10 +2,8 @@
 
 #include "tracer/os/proc.h"
 
-#include <fcntl.h>
 #include <string.h>
 #include <sys/sysmacros.h>
-#include <unistd.h>
 
 bool has_deleted_suffix(const char *path)
 {
@@ -82,19 +80,4 @@ const struct mapping *maps_find(const struct maps *maps, uint64_t address)
         return NULL;
     return bsearch(&address, maps->mappings.items, maps->mappings.count, sizeof(struct mapping),
                    compare_address);
-}
-
-/* Devices are not compared: overlayfs and btrfs show another one in maps than in stat. */
-int open_regular_file(int directory, const char *path, ino_t inode)
-{
-    struct stat file;
-    if (fstatat(directory, path, &file, 0) != 0 || !S_ISREG(file.st_mode) ||
-        (inode && file.st_ino != inode))
-        return -1;
-    return openat(directory, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-}
-
-int reopen_file(int held, const char *path)
-{
-    return held >= 0 ? fcntl(held, F_DUPFD_CLOEXEC, 0) : open_regular_file(AT_FDCWD, path, 0);
 }

@@ -34,9 +34,3 @@ struct maps maps_read(pid_t tid);
 void maps_free(struct maps *maps);
 
 const struct mapping *maps_find(const struct maps *maps, uint64_t address);
-
-/* For a path that comes from a tracee, and so might be a FIFO or a device. -1 unless it is a
- * regular file, and has that INODE if that is not 0. */
-int open_regular_file(int directory, const char *path, ino_t inode);
-/* A duplicate of HELD or, if that is -1, the regular file that is now at PATH. */
-int reopen_file(int held, const char *path);

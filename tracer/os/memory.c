@@ -1,6 +1,7 @@
 #include "tracer/os/memory.h"
 
 #include "tracer/os/proc.h"
+#include "tracer/os/target_file.h"
 #include "tracer/os/worker.h"
 
 #include <errno.h>
@@ -43,42 +44,48 @@ static bool is_present(pid_t tid, uint64_t address, size_t size)
 {
     uint64_t entries[ENTRIES_AT_ONCE], page_size = getpagesize(), first = address / page_size;
     size_t count = (address + size - 1) / page_size - first + 1, length = count * sizeof entries[0];
-    if (count > ENTRIES_AT_ONCE ||
-        pread(pagemap_of(tid), entries, length, (off_t)(first * sizeof entries[0])) != (ssize_t)length)
+    if (count > ENTRIES_AT_ONCE || pread(pagemap_of(tid), entries, length,
+                                         (off_t)(first * sizeof entries[0])) != (ssize_t)length)
         return false;
     while (count > 0 && (entries[count - 1] & PAGE_PRESENT))
         count--;
     return count == 0;
 }
 
-struct mem_file_read {
-    uint64_t address;
-    struct iovec buffer;
-    ssize_t length;
-};
-
-static void read_mem_file(void *data)
+/* A read from another process holds the address space's lock throughout a page fault. If that
+ * waited for a server, so would every thread of the target that maps or unmaps memory. */
+static bool can_fault_in(pid_t tid, uint64_t address, size_t size)
 {
-    struct mem_file_read *read = data;
-    read->length = preadv(KEPT_DESCRIPTOR, &read->buffer, 1, (off_t)read->address);
+    struct maps maps = maps_read(tid);
+    bool can = maps_find(&maps, address);
+    ARRAY_FOREACH (mapping, &maps.mappings) {
+        if (can && mapping->end > address && mapping->start < address + size)
+            can = mapping_is_local(tid, mapping);
+    }
+    maps_free(&maps);
+    return can;
 }
 
+static size_t read_mem_file(pid_t tid, uint64_t address, void *buffer, size_t size)
+{
+    AUTO_CLOSE int file = proc_open(tid, "mem", O_RDONLY);
+    ssize_t length = pread(file, buffer, size, (off_t)address);
+    return MAX(length, 0);
+}
+
+static size_t read_present(pid_t tid, uint64_t address, void *buffer, size_t size)
+{
+    ssize_t length = process_vm_readv(tid, &(struct iovec){buffer, size}, 1,
+                                      &(struct iovec){(void *)address, size}, 1, 0);
+    return length < 0 ? read_mem_file(tid, address, buffer, size) : (size_t)length;
+}
+
+/* Unlike process_vm_readv, the mem file does not wait for a userfaultfd. */
 static size_t read_or_fault(pid_t tid, uint64_t address, void *buffer, size_t size)
 {
-    struct mem_file_read read = {address, {buffer, size}, -1};
-    bool present = is_present(tid, address, size);
-    if (present)
-        read.length =
-            process_vm_readv(tid, &read.buffer, 1, &(struct iovec){(void *)address, size}, 1, 0);
-    if (read.length < 0) {
-        /* Opened here, since Yama would not let the child. */
-        AUTO_CLOSE int file = proc_open(tid, "mem", O_RDONLY);
-        if (file >= 0 && present)
-            read.length = pread(file, buffer, size, (off_t)address);
-        else if (file >= 0)
-            run_in_child(read_mem_file, &read, file);
-    }
-    return MAX(read.length, 0);
+    if (is_present(tid, address, size))
+        return read_present(tid, address, buffer, size);
+    return can_fault_in(tid, address, size) ? read_mem_file(tid, address, buffer, size) : 0;
 }
 
 struct memory_read {
@@ -129,6 +136,45 @@ static size_t read_on_worker(void (*run)(void *), pid_t tid, uint64_t address, v
 size_t read_memory(pid_t tid, uint64_t address, void *buffer, size_t size)
 {
     return read_on_worker(read_bytes, tid, address, buffer, size);
+}
+
+struct pieces_read {
+    pid_t tid;
+    size_t count, size;
+    uint64_t addresses[]; /* and then the bytes of each piece */
+};
+
+static char *bytes_of_piece(struct pieces_read *read, size_t index)
+{
+    return (char *)(read->addresses + read->count) + index * read->size;
+}
+
+static void read_pieces(void *data)
+{
+    struct pieces_read *read = data;
+    for (size_t i = 0; i < read->count; i++) {
+        uint64_t address = read->addresses[i];
+        if (!is_present(read->tid, address, read->size) ||
+            read_present(read->tid, address, bytes_of_piece(read, i), read->size) != read->size)
+            read->addresses[i] = 0;
+    }
+}
+
+bool read_resident_pieces(pid_t tid, struct memory_piece *pieces, size_t count, size_t size)
+{
+    struct pieces_read *read = allocated(malloc(sizeof *read + count * (sizeof(uint64_t) + size)));
+    *read = (struct pieces_read){tid, count, size};
+    for (size_t i = 0; i < count; i++)
+        read->addresses[i] = pieces[i].address;
+    if (!run_with_deadline(tid, RESOURCE_MEMORY, (struct work){read_pieces, free, read}))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        pieces[i].address = read->addresses[i];
+        if (pieces[i].address)
+            memcpy(pieces[i].buffer, bytes_of_piece(read, i), size);
+    }
+    free(read);
+    return true;
 }
 
 bool read_string(pid_t tid, uint64_t address, char *buffer, size_t size)

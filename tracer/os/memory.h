@@ -1,4 +1,5 @@
-/* Reads a tracee's memory, stopped or not. What cannot be had in time is unreadable: see worker.h. */
+/* Reads a tracee's memory, stopped or not. What cannot be had in time is unreadable: see worker.h.
+ * So is a page that would have to come from a FUSE server or over the network. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,6 +8,14 @@
 
 /* Returns how many bytes could be read. */
 size_t read_memory(pid_t tid, uint64_t address, void *buffer, size_t size);
+
+/* Reads several pieces of SIZE bytes for the price of one. A piece that would need a page fault, or
+ * cannot be read, has its address set to 0. Returns false if they are not read in time. */
+struct memory_piece {
+    uint64_t address;
+    void *buffer;
+};
+bool read_resident_pieces(pid_t tid, struct memory_piece *pieces, size_t count, size_t size);
 
 /* Cuts a string that is longer than SIZE allows. False if it is unreadable. */
 bool read_string(pid_t tid, uint64_t address, char *buffer, size_t size);

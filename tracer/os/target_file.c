@@ -3,6 +3,7 @@
 #include "tracer/os/proc.h"
 #include "tracer/os/worker.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -39,9 +40,12 @@ static bool is_local_type(const char *name, uint32_t magic)
     return false;
 }
 
+/* A table that is late leaves TYPE as it is, and counts as an answer. */
 static bool find_mount_type(pid_t tid, dev_t device, char type[static 32])
 {
     AUTO_FREE char *mounts = proc_read(tid, "mountinfo");
+    if (!mounts)
+        return errno == ETIMEDOUT;
     for (char *rest = mounts, *line; (line = strsep(&rest, "\n"));) {
         unsigned major, minor;
         const char *separator = strstr(line, " - ");
@@ -61,7 +65,7 @@ static bool is_shared_memory(dev_t device)
 
 bool mapping_is_local(pid_t tid, const struct mapping *mapping)
 {
-    char type[32];
+    char type[32] = "unknown";
     if (!mapping->inode)
         return true;
     /* A process in a chroot does not list the mounts outside it. */

@@ -19,6 +19,7 @@
 enum { MAX_WORKERS = 64, YIELDS = 2, CHECK_EVERY_MS = 5, CHILD_STACK_SIZE = 64 << 10 };
 /* /proc/locks sleeps for an RCU grace period. */
 enum { MOST_SLEEP_MS = 10, MOST_SEARCH_SLEEP_MS = 100, LONG_PATIENCE_FACTOR = 20 };
+enum { MOST_IDLE_MS = 400 };
 #define MOST_CPU_NS (100 * NS_PER_MS)
 /* A worker that only waits for a CPU is not stuck, but nor can tracees wait for ever. */
 #define MOST_WAIT_NS (500 * NS_PER_MS)
@@ -193,6 +194,8 @@ static pid_t pid_of(pid_t tid)
 
 static bool is_stuck(pid_t tid, enum resource resource)
 {
+    if (resource == RESOURCE_ONCE)
+        return false;
     bool stuck = false;
     const struct job *job;
     pthread_mutex_lock(&pool.lock);
@@ -202,6 +205,16 @@ static bool is_stuck(pid_t tid, enum resource resource)
     return stuck;
 }
 
+static bool finish_while_computing(struct job *job, clockid_t cpu_clock)
+{
+    for (int64_t used_ns = -1; used_ns != clock_ns(cpu_clock);) {
+        used_ns = clock_ns(cpu_clock);
+        if (job_finish(job, MOST_IDLE_MS))
+            return true;
+    }
+    return false;
+}
+
 /* On a busy host a worker can be late without being at fault, so this looks at what it is doing. */
 static bool finish_unless_stuck(struct job *job, enum resource resource)
 {
@@ -209,9 +222,12 @@ static bool finish_unless_stuck(struct job *job, enum resource resource)
         return true;
     bind_to_cpu(job, -1);
     int factor = own_patience == PATIENCE_LONG ? LONG_PATIENCE_FACTOR : 1;
-    int most_sleep_ms = MAX(factor * MOST_SLEEP_MS, resource == RESOURCE_SEARCH ? MOST_SEARCH_SLEEP_MS : 0);
+    bool may_sleep = resource == RESOURCE_SEARCH || resource == RESOURCE_ONCE;
+    int most_sleep_ms = MAX(factor * MOST_SLEEP_MS, may_sleep ? MOST_SEARCH_SLEEP_MS : 0);
     clockid_t cpu_clock;
     pthread_getcpuclockid(job->thread, &cpu_clock);
+    if (resource == RESOURCE_ONCE && own_patience == PATIENCE_LONG)
+        return finish_while_computing(job, cpu_clock);
     int64_t cpu_limit_ns = clock_ns(cpu_clock) + factor * MOST_CPU_NS;
     int64_t limit_ns = now_ns() + factor * MOST_WAIT_NS;
     for (int slept_ms = 0; now_ns() < limit_ns && clock_ns(cpu_clock) < cpu_limit_ns;) {
@@ -251,7 +267,8 @@ bool run_with_deadline(pid_t tid, enum resource resource, struct work work)
     return false;
 }
 
-bool run_on_copy(pid_t tid, enum resource resource, void (*run)(void *data), void *data, size_t size)
+bool run_on_copy(pid_t tid, enum resource resource, void (*run)(void *data), void *data,
+                 size_t size)
 {
     void *copy = memcpy(allocated(malloc(size)), data, size);
     if (!run_with_deadline(tid, resource, (struct work){run, free, copy}))
@@ -267,9 +284,23 @@ struct child {
     int kept;
 };
 
+/* Before Linux 5.16 a core dump ends every process that shares the memory. */
+static void exit_on_crash(void)
+{
+    static const int crashes[] = {SIGSEGV, SIGBUS, SIGABRT};
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < COUNT_OF(crashes); i++) {
+        signal(crashes[i], _exit);
+        sigaddset(&set, crashes[i]);
+    }
+    sigprocmask(SIG_UNBLOCK, &set, NULL);
+}
+
 static int be_child(void *argument)
 {
     const struct child *child = argument;
+    exit_on_crash();
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     /* If it outlives lattrace, it must not keep a pipe from ending, or a perf event alive. */
     closefrom(dup2(child->kept, KEPT_DESCRIPTOR) + 1);

@@ -14,7 +14,11 @@ enum resource {
     RESOURCE_PROC,   /* the locks that /proc takes, such as the one held during an exec */
     RESOURCE_DESCRIPTORS,
     RESOURCE_FILES,
-    RESOURCE_PATHS, /* the file systems on the way to a file, and its contents */
+    RESOURCE_PATHS,  /* the file systems on the way to a file */
+    RESOURCE_SERVER, /* one that a whole file is copied from */
+    /* For work that is started only once, and so is never refused. It is given longer to sleep and,
+     * with PATIENCE_LONG, as long as it goes on computing. */
+    RESOURCE_ONCE,
     RESOURCE_SEARCH, /* a walk over the host's locks, files or sockets, given longer to sleep */
 };
 
@@ -28,8 +32,8 @@ struct work {
 
 /* How long the calling thread waits for work. */
 enum patience {
-    PATIENCE_LONG,  /* the default: until it has slept for 200 ms, or computed for 2 s */
-    PATIENCE_SHORT, /* a twentieth of that, for the tracer thread */
+    PATIENCE_LONG,    /* the default: until it has slept for 200 ms, or computed for 2 s */
+    PATIENCE_SHORT,   /* a twentieth of that, for the tracer thread */
     PATIENCE_ENDLESS, /* it does the work itself, as no tracee and no exit ever waits for it */
 };
 void set_patience(enum patience patience);
@@ -38,7 +42,8 @@ void set_patience(enum patience patience);
  * is no longer the caller's. TID is the thread concerned, or 0. */
 bool run_with_deadline(pid_t tid, enum resource resource, struct work work);
 /* Likewise for DATA of SIZE bytes that own nothing. They change only if the work is done. */
-bool run_on_copy(pid_t tid, enum resource resource, void (*run)(void *data), void *data, size_t size);
+bool run_on_copy(pid_t tid, enum resource resource, void (*run)(void *data), void *data,
+                 size_t size);
 
 /* For work that nothing waits for. NULL, with WORK discarded, if there is no thread to be had. */
 struct job *job_start(struct work work);
@@ -52,6 +57,6 @@ int start_thread(pthread_t *thread, void *(*body)(void *), void *argument);
 
 /* Within work. A thread that waits for a FUSE server cannot be killed, and its process cannot exit.
  * So this runs RUN in a child process that shares our memory, and has no descriptor but a copy of
- * KEPT. RUN may make system calls, but must not allocate or lock. False if it did not run. */
+ * KEPT. RUN must hold no lock while it waits. False if it did not run, or crashed. */
 enum { KEPT_DESCRIPTOR = 0 };
 bool run_in_child(void (*run)(void *data), void *data, int kept);

@@ -1,7 +1,9 @@
 #include "tracer/observers/stacks/address_space.h"
 
 #include "base/clock.h"
+#include "tracer/os/worker.h"
 
+#include <errno.h>
 #include <string.h>
 
 #define MAX_AGE NS_PER_S
@@ -46,9 +48,10 @@ static bool is_same_mapping(const struct mapping *left, const struct mapping *ri
            left->device == right->device && left->inode == right->inode;
 }
 
-static void read_mappings(struct address_space *space, pid_t tid)
+static void read_mappings(struct address_space *space, struct pages *pages)
 {
-    struct maps maps = maps_read(tid);
+    struct maps maps = maps_read(pages->tid);
+    pages->late |= !maps.text && errno == ETIMEDOUT;
     range_map fresh = {0};
     ARRAY_FOREACH (mapping, &maps.mappings) {
         if (!mapping->executable)
@@ -68,22 +71,43 @@ static void read_mappings(struct address_space *space, pid_t tid)
     space->read_in_walk = true;
 }
 
-static bool resolve(struct address_space *space, struct modules *modules, pid_t tid,
-                    struct code_mapping *code)
-{
+struct image_query {
+    uint64_t header;
+    struct mapping mapping; /* without its path */
+    bool is_elf;
     struct image image;
+    struct build_id build_id;
+};
+
+static void read_image(void *data)
+{
+    struct image_query *query = data;
+    query->is_elf = image_read(query->image.tid, query->header, &query->mapping, &query->image);
+    if (query->is_elf)
+        query->build_id = image_build_id(&query->image);
+}
+
+static bool resolve(struct address_space *space, struct modules *modules, struct pages *pages,
+                    struct code_mapping *code, uint64_t fingerprint)
+{
+    struct image_query query = {code->header, code->mapping, .image.tid = pages->tid};
     /* An earlier reading of the maps may name a file that is no longer the one mapped here. */
     if (code->header && !space->read_in_walk)
         return false;
-    if (code->header)
-        code->fingerprint = image_fingerprint(tid, code->header);
-    if (code->fingerprint && image_read(tid, code->header, &code->mapping, &image)) {
-        code->module = module_of_image(modules, &image, &code->mapping, code->fingerprint);
-        code->bias = image.bias;
-        code->starts_at_segment = image.starts_at_segment;
+    if (fingerprint &&
+        !run_on_copy(pages->tid, RESOURCE_MEMORY, read_image, &query, sizeof query)) {
+        pages->late = true;
+        return false;
+    }
+    code->fingerprint = fingerprint;
+    if (query.is_elf) {
+        code->module =
+            module_of_image(modules, &query.image, &query.build_id, &code->mapping, fingerprint);
+        code->bias = query.image.bias;
+        code->starts_at_segment = query.image.starts_at_segment;
     } else {
         if (!space->jit)
-            space->jit = module_of_jit(modules, tid);
+            space->jit = module_of_jit(modules);
         code->module = space->jit;
         code->bias = 0;
     }
@@ -91,16 +115,22 @@ static bool resolve(struct address_space *space, struct modules *modules, pid_t 
 }
 
 static struct code_mapping *find_checked(struct address_space *space, struct modules *modules,
-                                         pid_t tid, uint64_t address, bool *outdated)
+                                         struct pages *pages, uint64_t address, bool *outdated)
 {
     struct code_mapping *code = range_map_find(&space->code, address);
     if (!code || code->checked_in_walk == space->walk)
         return code;
-    if (code->fingerprint && image_fingerprint(tid, code->header) != code->fingerprint)
-        code->resolved = false;
-    *outdated = !code->resolved && !resolve(space, modules, tid, code);
-    code->checked_in_walk = *outdated ? 0 : space->walk;
-    return *outdated ? NULL : code;
+    uint64_t fingerprint = code->header ? image_fingerprint(pages, code->header) : 0;
+    if (pages->late)
+        return NULL;
+    code->resolved &= fingerprint == code->fingerprint;
+    *outdated = !code->resolved && !resolve(space, modules, pages, code, fingerprint);
+    if (*outdated)
+        return NULL;
+    code->checked_in_walk = space->walk;
+    if (code->module)
+        module_find_files(code->module, pages->tid, code->header, &code->mapping);
+    return code;
 }
 
 static bool is_worth_reading_again(const struct address_space *space, uint64_t address, bool guess)
@@ -111,16 +141,17 @@ static bool is_worth_reading_again(const struct address_space *space, uint64_t a
 }
 
 const struct code_mapping *address_space_find(struct address_space *space, struct modules *modules,
-                                              pid_t tid, uint64_t address, bool guess)
+                                              struct pages *pages, uint64_t address, bool guess)
 {
     bool outdated = space->read_at == 0;
     struct code_mapping *code =
-        outdated ? NULL : find_checked(space, modules, tid, address, &outdated);
-    if (code || space->read_in_walk || !(outdated || is_worth_reading_again(space, address, guess)))
+        outdated ? NULL : find_checked(space, modules, pages, address, &outdated);
+    if (code || pages->late || space->read_in_walk ||
+        !(outdated || is_worth_reading_again(space, address, guess)))
         return code;
 
-    read_mappings(space, tid);
-    code = find_checked(space, modules, tid, address, &outdated);
+    read_mappings(space, pages);
+    code = find_checked(space, modules, pages, address, &outdated);
     if (!code)
         space->last_miss = address;
     return code;

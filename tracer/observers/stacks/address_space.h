@@ -24,6 +24,7 @@ struct address_space {
     uint64_t last_miss;
     uint64_t walk; /* counts walks */
     bool read_in_walk;
+    struct likely_pages likely_pages;
 };
 
 /* Back to all zeros, as after an exec. */
@@ -33,7 +34,7 @@ void address_space_forget_mappings(struct address_space *space);
 
 void address_space_begin_walk(struct address_space *space);
 
-/* NULL if there is no code at ADDRESS. A miss makes it read the mappings again, though not as often
- * if ADDRESS is only a GUESS. The result lasts until the next call. */
+/* NULL if there is no code at ADDRESS, or if pages->late. A miss makes it read the mappings again,
+ * though not as often if ADDRESS is only a GUESS. The result lasts until the next call. */
 const struct code_mapping *address_space_find(struct address_space *space, struct modules *modules,
-                                              pid_t tid, uint64_t address, bool guess);
+                                              struct pages *pages, uint64_t address, bool guess);

@@ -5,12 +5,19 @@
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
+#include <gelf.h>
+#include <string.h>
 
 enum { MAX_EXPRESSION_DEPTH = 4 };
 
+struct function {
+    uint64_t start, end;
+};
+
 struct libdw_table {
     Elf *elf;
-    Dwarf_CFI *cfi; /* NULL if the module has none */
+    ARRAY_OF(struct function) functions; /* by address; empty if there is no index */
+    Dwarf_CFI *cfi;                      /* NULL if the module has none */
 };
 
 void libdw_table_free(struct libdw_table *table)
@@ -19,62 +26,99 @@ void libdw_table_free(struct libdw_table *table)
         return;
     dwarf_cfi_end(table->cfi);
     elf_end(table->elf);
+    free(table->functions.items);
     free(table);
 }
 
-/* libdw reads all that it needs from the file here. */
-static Dwarf_CFI *cfi_of(struct module *module)
+static bool find_segment(Elf *elf, uint32_t type, uint64_t address, GElf_Phdr *segment)
 {
-    if (!module->libdw_table) {
-        AUTO_CLOSE int file = module_open(module);
-        struct libdw_table *table = module->libdw_table = NEW(struct libdw_table);
-        table->elf = file >= 0 ? elf_of_file(file) : elf_of_copy(&module->copy);
-        table->cfi = dwarf_getcfi_elf(table->elf);
-        elf_cntl(table->elf, ELF_C_FDDONE);
+    for (int i = 0; gelf_getphdr(elf, i, segment); i++) {
+        if (segment->p_type == type && (!address || address - segment->p_vaddr < segment->p_filesz))
+            return true;
     }
-    return module->libdw_table->cfi;
+    return false;
 }
 
-/* libdw gives the extent of a row but not of its function, so look that up in .eh_frame_hdr. */
-static bool find_function(const struct callee *callee, struct cfi_entry *entry)
+/* libdw gives the extent of a row but not of its function, so take that from .eh_frame_hdr. */
+static void list_functions(struct libdw_table *table, Elf *elf)
 {
-    uint64_t index = callee->code->module->eh_frame_hdr, loaded = callee->code->bias + index;
-    struct eh_frame_hdr header = {0};
-    struct eh_frame_hdr_entry found = {0}, candidate;
+    GElf_Phdr index, loaded;
+    struct eh_frame_hdr header;
+    const Elf_Data *entries, *frames;
+    if (!find_segment(elf, PT_GNU_EH_FRAME, 0, &index) || index.p_filesz < sizeof header ||
+        !(entries = elf_getdata_rawchunk(elf, (int64_t)index.p_offset, index.p_filesz, ELF_T_BYTE)))
+        return;
+    memcpy(&header, entries->d_buf, sizeof header);
+    uint64_t start = eh_frame_address(index.p_vaddr, &header);
+    if (!has_usual_format(&header) || !find_segment(elf, PT_LOAD, start, &loaded))
+        return;
+    uint64_t skipped = start - loaded.p_vaddr;
+    frames = elf_getdata_rawchunk(elf, (int64_t)(loaded.p_offset + skipped),
+                                  loaded.p_filesz - skipped, ELF_T_BYTE);
+    struct eh_frame_hdr_entry entry;
     uint32_t fde[4]; /* length, CIE, start and size */
-    pages_read(callee->pages, loaded, &header, sizeof header);
-    for (size_t low = 0, high = header.count; low < high;) {
-        size_t middle = (low + high) / 2;
-        if (!pages_read(callee->pages, loaded + sizeof header + middle * sizeof candidate,
-                        &candidate, sizeof candidate))
-            return false;
-        if (index + candidate.start <= entry->address) {
-            found = candidate;
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
+    size_t count = MIN(header.count, (entries->d_size - sizeof header) / sizeof entry);
+    for (size_t i = 0; frames && frames->d_size >= sizeof fde && i < count; i++) {
+        memcpy(&entry, (char *)entries->d_buf + sizeof header + i * sizeof entry, sizeof entry);
+        uint64_t offset = index.p_vaddr + entry.fde - start, function = index.p_vaddr + entry.start;
+        if (offset > frames->d_size - sizeof fde)
+            continue;
+        memcpy(fde, (char *)frames->d_buf + offset, sizeof fde);
+        ARRAY_PUSH(&table->functions, (struct function){function, function + fde[3]});
     }
-    if (!found.fde || !pages_read(callee->pages, loaded + found.fde, fde, sizeof fde))
-        return false;
-    entry->start = index + found.start;
-    entry->end = entry->start + fde[3];
-    return entry->address < entry->end;
+}
+
+/* libdw reads all that it needs from the file here. */
+static void load_table(struct module *module)
+{
+    AUTO_CLOSE int file = module_open(module);
+    struct libdw_table *table = module->libdw_table = NEW(struct libdw_table);
+    Elf *for_index = file >= 0 ? elf_of_file(file) : elf_of_copy(&module->copy);
+    list_functions(table, for_index);
+    elf_end(for_index);
+    table->elf = file >= 0 ? elf_of_file(file) : elf_of_copy(&module->copy);
+    table->cfi = dwarf_getcfi_elf(table->elf);
+    elf_cntl(table->elf, ELF_C_FDDONE);
+}
+
+static const struct libdw_table *table_of(const struct callee *callee)
+{
+    struct module *module = callee->code->module;
+    if (module_run_once(module, &module->libdw_task, load_table))
+        return module->libdw_table;
+    callee->pages->late = true;
+    return NULL;
+}
+
+static int compare_function(const void *key, const void *element)
+{
+    uint64_t address = *(const uint64_t *)key;
+    const struct function *function = element;
+    return address < function->start ? -1 : address >= function->end;
 }
 
 static Dwarf_Frame *row_of(const struct callee *callee, struct cfi_entry *entry)
 {
     Dwarf_Frame *row;
-    if (!entry->libdw_row &&
-        dwarf_cfi_addrframe(cfi_of(callee->code->module), entry->address, &row) == 0)
+    const struct libdw_table *table = entry->libdw_row ? NULL : table_of(callee);
+    if (table && dwarf_cfi_addrframe(table->cfi, entry->address, &row) == 0)
         entry->libdw_row = row;
     return entry->libdw_row;
 }
 
 bool libdw_find(const struct callee *callee, struct cfi_entry *entry)
 {
-    return (!callee->code->module->eh_frame_hdr || find_function(callee, entry)) &&
-           dwarf_frame_info(row_of(callee, entry), NULL, NULL, &entry->signal_frame) >= 0;
+    const struct libdw_table *table = table_of(callee);
+    if (table && table->functions.count > 0) {
+        const struct function *function =
+            bsearch(&entry->address, table->functions.items, table->functions.count,
+                    sizeof *function, compare_function);
+        if (!function)
+            return false;
+        entry->start = function->start;
+        entry->end = function->end;
+    }
+    return dwarf_frame_info(row_of(callee, entry), NULL, NULL, &entry->signal_frame) >= 0;
 }
 
 static bool read_register(const struct callee *callee, uint64_t number, uint64_t offset,

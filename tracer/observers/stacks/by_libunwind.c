@@ -1,25 +1,16 @@
 /* Steps with libunwind-ptrace. Its accessors for memory and registers are replaced: they make a
  * ptrace call for each word, and need a stopped thread, which a perf sample does not have. */
-#include "tracer/observers/stacks/step.h"
-#include "tracer/os/proc.h"
+#include "tracer/observers/stacks/upt_handle.h"
 
 #include <libunwind-ptrace.h>
 #include <string.h>
 
-enum { MAX_HANDLES = 32 };
-
-/* A handle from _UPT_create remembers the unwind table of one library, and reads /proc/PID/maps
- * again to change to another. So each module has its own, for each address that it is loaded at. */
-struct handle {
-    const struct module *module;
-    uint64_t bias;
-    void *upt;
-};
+/* A DWARF expression can loop for ever. */
+enum { MAX_READS_PER_STEP = 1 << 18 };
 
 struct libunwind {
     unw_addr_space_t space;
-    struct handle handles[MAX_HANDLES];
-    size_t oldest_handle;
+    struct upt_handles handles;
 };
 
 /* What the accessors work on. Their own argument has to be the handle. */
@@ -27,6 +18,7 @@ static _Thread_local struct access {
     const struct callee *callee;
     uint64_t ip;
     bool read_module;
+    size_t reads;
     unw_proc_info_t function;
 } current;
 
@@ -37,8 +29,9 @@ static int access_mem(UNUSED unw_addr_space_t space, unw_word_t address, unw_wor
     uint64_t in_module = address - code->bias;
     bool is_stack = in_module < code->module->start || in_module >= code->module->end;
     current.read_module |= !is_stack;
-    bool done = !write && (is_stack ? pages_read_stack : pages_read)(current.callee->pages, address,
-                                                                     value, sizeof *value);
+    bool done = !write && current.reads++ < MAX_READS_PER_STEP &&
+                (is_stack ? pages_read_stack : pages_read)(current.callee->pages, address, value,
+                                                           sizeof *value);
     return done ? 0 : -UNW_EINVAL;
 }
 
@@ -80,37 +73,15 @@ struct libunwind *libunwind_new(void)
 
 void libunwind_free(struct libunwind *libunwind)
 {
-    for (size_t i = 0; i < MAX_HANDLES && libunwind->handles[i].upt; i++)
-        _UPT_destroy(libunwind->handles[i].upt);
+    upt_handles_free(&libunwind->handles);
     unw_destroy_addr_space(libunwind->space);
     free(libunwind);
 }
 
-/* libunwind-ptrace maps whatever is at the file's path and trusts its headers. It aborts on an
- * unusual .eh_frame_hdr, and miscalculates the load address unless the mapping starts exactly at a
- * segment, which with lld it does not. */
-static bool can_use_file(const struct callee *callee)
+static void *find_handle(struct libunwind *libunwind, const struct callee *callee,
+                         const struct cfi_entry *entry)
 {
-    const struct code_mapping *code = callee->code;
-    return code->module->is_64_bit && code->module->eh_frame_hdr && code->starts_at_segment &&
-           module_is_intact_at(code->module, callee->pages->tid, code->mapping.path);
-}
-
-static void *find_handle(struct libunwind *libunwind, const struct callee *callee)
-{
-    const struct code_mapping *code = callee->code;
-    struct handle *handle = libunwind->handles;
-    for (; handle < libunwind->handles + MAX_HANDLES; handle++) {
-        if (handle->module == code->module && handle->bias == code->bias)
-            return handle->upt;
-    }
-    if (!can_use_file(callee))
-        return NULL;
-    handle = &libunwind->handles[libunwind->oldest_handle++ % MAX_HANDLES];
-    if (handle->upt)
-        _UPT_destroy(handle->upt);
-    *handle = (struct handle){code->module, code->bias, allocated(_UPT_create(callee->pages->tid))};
-    return handle->upt;
+    return upt_handle_find(&libunwind->handles, callee, callee->code->bias + entry->address);
 }
 
 /* A cursor serves for one step, as the frame before may have been stepped in another way. */
@@ -118,6 +89,7 @@ static bool init_cursor(unw_cursor_t *cursor, const struct libunwind *libunwind,
                         const struct callee *callee, uint64_t address, void *upt)
 {
     current.callee = callee;
+    current.reads = 0;
     current.ip = callee->code->bias + address;
     return callee->code->module->is_64_bit && unw_init_remote(cursor, libunwind->space, upt) == 0;
 }
@@ -141,7 +113,8 @@ bool libunwind_find(struct libunwind *libunwind, const struct callee *callee,
         return entry->signal_frame = true;
     }
 
-    if (init_cursor(&cursor, libunwind, callee, entry->address, find_handle(libunwind, callee)))
+    if (init_cursor(&cursor, libunwind, callee, entry->address,
+                    find_handle(libunwind, callee, entry)))
         unw_reg_states_iterate(&cursor, keep_current_row, entry);
     if (!entry->libunwind_row)
         return false;
@@ -164,7 +137,7 @@ bool libunwind_step(struct libunwind *libunwind, const struct callee *callee,
 {
     unw_cursor_t cursor;
     void *row = entry->libunwind_row;
-    void *upt = row ? NULL : find_handle(libunwind, callee);
+    void *upt = row ? NULL : find_handle(libunwind, callee, entry);
     if (!init_cursor(&cursor, libunwind, callee, entry->address, upt) ||
         (row ? unw_apply_reg_state(&cursor, row) : unw_step(&cursor)) < 0)
         return false;

@@ -31,13 +31,14 @@ static char *path_by_build_id(const struct build_id *id)
     return format_text(DEBUG_DIRECTORY "/.build-id/%.2s/%s.debug", digits, digits + 2);
 }
 
-static size_t list_candidates(const struct module *module, char **paths, uint32_t *checksum)
+static size_t list_candidates(const struct module *module, int file, char **paths,
+                              uint32_t *checksum)
 {
     size_t count = 0;
     if (module->build_id.size > 1)
         paths[count++] = path_by_build_id(&module->build_id);
 
-    Elf *elf = elf_of_file(module->file);
+    Elf *elf = elf_of_file(file);
     const char *link = elf ? dwelf_elf_gnu_debuglink(elf, checksum) : NULL;
     const char *slash = strrchr(module->path, '/');
     if (link && slash) {
@@ -51,26 +52,27 @@ static size_t list_candidates(const struct module *module, char **paths, uint32_
     return count;
 }
 
-static int open_candidate(const char *path, const struct build_id *id)
+static struct target_file open_candidate(const char *path, const struct build_id *id,
+                                         size_t max_copy)
 {
-    int file = open_regular_file(AT_FDCWD, path, 0);
-    if (file < 0 || id->size == 0 || has_build_id(file, id))
+    struct target_file file = target_file_open(0, AT_FDCWD, path, max_copy);
+    if (file.descriptor < 0 || id->size == 0 || has_build_id(file.descriptor, id))
         return file;
-    close(file);
-    return -1;
+    close(file.descriptor);
+    return (struct target_file){.descriptor = -1};
 }
 
-struct debug_file debug_file_find(pid_t tid, const struct module *module)
+struct debug_file debug_file_find(pid_t tid, const struct module *module, int file, size_t max_copy)
 {
-    struct debug_file debug = {.descriptor = -1, .by_checksum = module->build_id.size == 0};
+    struct debug_file debug = {.file.descriptor = -1, .by_checksum = module->build_id.size == 0};
     char *paths[MAX_CANDIDATES];
-    size_t count = list_candidates(module, paths, &debug.checksum);
+    size_t count = list_candidates(module, file, paths, &debug.checksum);
     for (size_t i = 0; i < count && !debug.path; i++) {
         AUTO_FREE char *inside = format_text("/proc/%d/root%s", tid, paths[i]);
-        debug.descriptor = open_candidate(inside, &module->build_id);
-        if (debug.descriptor < 0)
-            debug.descriptor = open_candidate(paths[i], &module->build_id);
-        if (debug.descriptor >= 0)
+        debug.file = open_candidate(inside, &module->build_id, max_copy);
+        if (debug.file.descriptor < 0)
+            debug.file = open_candidate(paths[i], &module->build_id, max_copy);
+        if (debug.file.descriptor >= 0)
             debug.path = copy_text(paths[i]);
     }
     for (size_t i = 0; i < count; i++)
@@ -91,7 +93,8 @@ static uint32_t checksum_of(int file)
 int debug_file_open(const struct module *module)
 {
     const struct debug_file *debug = &module->debug;
-    int file = debug->path ? reopen_file(debug->descriptor, debug->path) : -1;
+    bool found = module->files_task == TASK_DONE && debug->path;
+    int file = found ? reopen_file(debug->file, debug->path).descriptor : -1;
     if (file < 0 || (debug->by_checksum ? checksum_of(file) == debug->checksum
                                         : has_build_id(file, &module->build_id)))
         return file;

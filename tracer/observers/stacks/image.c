@@ -9,10 +9,10 @@
 enum { FINGERPRINT_SIZE = 1024, HEADERS_SIZE = 4096, MAX_NOTES_SIZE = 512 };
 enum { MAX_COPIED_SYMBOLS = 8 << 20, MAX_COPIED_TABLES = 16 << 20, MAX_COPY_SPAN = 1 << 30 };
 
-uint64_t image_fingerprint(pid_t tid, uint64_t header)
+uint64_t image_fingerprint(struct pages *pages, uint64_t header)
 {
     char bytes[FINGERPRINT_SIZE];
-    if (read_memory(tid, header, bytes, sizeof bytes) != sizeof bytes)
+    if (!pages_read(pages, header, bytes, sizeof bytes))
         return 0;
     return hash_bytes(bytes, sizeof bytes, 0);
 }
@@ -60,7 +60,6 @@ bool image_read(pid_t tid, uint64_t header, const struct mapping *code, struct i
     uint64_t page_mask = ~((uint64_t)getpagesize() - 1);
     ARRAY_FOREACH (segment, &image->segments) {
         uint64_t end_offset = MAX(segment->p_offset, segment->p_offset + segment->p_filesz);
-        image->file_size = MAX(image->file_size, end_offset);
         if (segment->p_type != PT_LOAD)
             continue;
         image->start = MIN(image->start, segment->p_vaddr & -segment->p_align);
@@ -76,15 +75,25 @@ bool image_read(pid_t tid, uint64_t header, const struct mapping *code, struct i
     return found;
 }
 
-static uint64_t read_eh_frame_hdr(const struct image *image, struct eh_frame_hdr *header)
+bool has_usual_format(const struct eh_frame_hdr *header)
 {
     /* Version 1, and the encodings of the three fields and tables as four-byte numbers. */
     static const unsigned char usual_format[] = {1, 0x1b, 0x03, 0x3b};
+    return memcmp(header->format, usual_format, sizeof usual_format) == 0;
+}
+
+uint64_t eh_frame_address(uint64_t address, const struct eh_frame_hdr *header)
+{
+    return address + offsetof(struct eh_frame_hdr, eh_frame) + header->eh_frame;
+}
+
+static uint64_t read_eh_frame_hdr(const struct image *image, struct eh_frame_hdr *header)
+{
     ARRAY_FOREACH (segment, &image->segments) {
         if (segment->p_type == PT_GNU_EH_FRAME &&
             read_memory(image->tid, image->bias + segment->p_vaddr, header, sizeof *header) ==
                 sizeof *header &&
-            memcmp(header->format, usual_format, sizeof usual_format) == 0)
+            has_usual_format(header))
             return segment->p_vaddr;
     }
     return 0;
@@ -132,7 +141,7 @@ static size_t list_parts_to_copy(const struct image *image, Elf64_Phdr *parts)
 {
     struct eh_frame_hdr header = {0};
     uint64_t index = read_eh_frame_hdr(image, &header);
-    uint64_t tables = MIN(index, index + offsetof(struct eh_frame_hdr, eh_frame) + header.eh_frame);
+    uint64_t tables = MIN(index, eh_frame_address(index, &header));
     size_t count = 0;
     ARRAY_FOREACH (segment, &image->segments) {
         uint64_t skipped = tables - segment->p_vaddr;

@@ -1,6 +1,8 @@
-/* An ELF file as a tracee has it loaded, known from its memory alone. */
+/* An ELF file as a tracee has it loaded, known from its memory alone. But for the fingerprint,
+ * these make many reads, so call them within work: see worker.h. */
 #pragma once
 
+#include "tracer/observers/stacks/pages.h"
 #include "tracer/os/maps.h"
 
 #include <elf.h>
@@ -18,7 +20,6 @@ struct image {
     uint64_t bias;          /* from the file's own addresses to the tracee's */
     bool starts_at_segment; /* the mapping of code has the very offset of its segment */
     uint64_t start, end;    /* of what is loaded from the file, in its own addresses */
-    uint64_t file_size;     /* as far as its segments show */
     struct {
         Elf64_Phdr items[MAX_SEGMENTS];
         size_t count;
@@ -36,6 +37,10 @@ struct eh_frame_hdr_entry {
     int32_t start, fde;
 };
 
+bool has_usual_format(const struct eh_frame_hdr *header);
+/* Where .eh_frame is, if HEADER is at ADDRESS. */
+uint64_t eh_frame_address(uint64_t address, const struct eh_frame_hdr *header);
+
 struct image_copy {
     char *bytes;
     size_t size;
@@ -43,7 +48,7 @@ struct image_copy {
 };
 
 /* A hash of the first bytes at HEADER, which hold the layout and the build id. 0 if unreadable. */
-uint64_t image_fingerprint(pid_t tid, uint64_t header);
+uint64_t image_fingerprint(struct pages *pages, uint64_t header);
 
 /* False unless there is an ELF header at HEADER and CODE maps one of its executable segments. */
 bool image_read(pid_t tid, uint64_t header, const struct mapping *code, struct image *image);

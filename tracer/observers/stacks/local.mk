@@ -11,6 +11,7 @@ liblattrace_a_SOURCES += \
 	%D%/store.c %D%/store.h \
 	%D%/symbols.c %D%/symbols.h \
 	%D%/unwinder.c %D%/unwinder.h \
+	%D%/upt_handle.c %D%/upt_handle.h \
 	%D%/waits.c %D%/waits.h
 if HAVE_LIBDW
 liblattrace_a_SOURCES += %D%/by_libdw.c %D%/debug_file.c %D%/elf_symbols.c %D%/go_symbols.c

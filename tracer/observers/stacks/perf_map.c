@@ -1,8 +1,8 @@
 #include "tracer/observers/stacks/perf_map.h"
 
 #include "base/clock.h"
-#include "tracer/os/maps.h"
 #include "tracer/os/proc.h"
+#include "tracer/os/target_file.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 enum { CLOCK_TOLERANCE_S = 2, MAX_LINE = 4096, RELOAD_DELAY_NS_PER_BYTE = 20 };
+enum { SEARCH_PAUSE_FACTOR = 10 };
 
 static pid_t innermost_pid(pid_t tid, pid_t pid)
 {
@@ -31,29 +32,45 @@ static time_t start_time(pid_t pid)
     return boot + (time_t)stat.start_ticks / sysconf(_SC_CLK_TCK);
 }
 
-static int open_private_tmp(pid_t tid)
+static void find_tmp(struct perf_map_source *source, pid_t tid)
 {
     AUTO_FREE char *path = format_text("/proc/%d/root/tmp", tid);
-    struct stat theirs;
-    struct stat ours;
-    if (stat(path, &theirs) == 0 && stat("/tmp", &ours) == 0 && theirs.st_dev == ours.st_dev &&
-        theirs.st_ino == ours.st_ino)
-        return -1;
-    return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct target_file theirs = target_directory_open(tid, path);
+    struct target_file ours = target_directory_open(tid, "/tmp");
+    source->has_private_tmp = theirs.status.st_ino && (theirs.status.st_dev != ours.status.st_dev ||
+                                                       theirs.status.st_ino != ours.status.st_ino);
+    close_at_scope_end(&ours.descriptor);
+    if (source->has_private_tmp)
+        source->directory = theirs.descriptor;
+    else
+        close_at_scope_end(&theirs.descriptor);
 }
 
-static int open_map(const struct perf_map_source *source, struct stat *status)
+/* A search takes a child process, so it is not made again for every frame. */
+static struct target_file search_for_map(struct perf_map_source *source)
 {
+    int64_t start_ns = now_ns();
+    if (start_ns < source->next_search_ns)
+        return (struct target_file){.descriptor = -1};
+    AUTO_FREE char *root =
+        format_text(source->has_private_tmp ? "/proc/%d/root/tmp/" : "/tmp/", source->pid);
     AUTO_FREE char *path =
-        format_text("%sperf-%d.map", source->directory < 0 ? "/tmp/" : "", source->pid);
-    int file = source->file >= 0 ? reopen_file(source->file, path)
-                                 : open_regular_file(source->directory, path, 0);
-    if (file >= 0 && fstat(file, status) == 0 &&
-        (status->st_uid == source->owner || status->st_uid == 0) &&
-        status->st_mtime >= source->process_start - CLOCK_TOLERANCE_S)
+        format_text("%sperf-%d.map", source->directory < 0 ? root : "", source->inner_pid);
+    struct target_file file = target_file_open(source->pid, source->directory, path, MAX_FILE_COPY);
+    source->next_search_ns = start_ns + SEARCH_PAUSE_FACTOR * (now_ns() - start_ns);
+    return file;
+}
+
+static struct target_file open_map(struct perf_map_source *source)
+{
+    struct target_file file = {.descriptor = fcntl(source->file, F_DUPFD_CLOEXEC, 0)};
+    if (file.descriptor < 0 || fstat(file.descriptor, &file.status) != 0)
+        file = search_for_map(source);
+    if ((file.status.st_uid == source->owner || file.status.st_uid == 0) &&
+        file.status.st_mtime >= source->process_start - CLOCK_TOLERANCE_S)
         return file;
-    close_at_scope_end(&file);
-    return -1;
+    close_at_scope_end(&file.descriptor);
+    return (struct target_file){.descriptor = -1};
 }
 
 struct perf_map_source perf_map_locate(pid_t tid)
@@ -61,13 +78,20 @@ struct perf_map_source perf_map_locate(pid_t tid)
     struct proc_status process = {0};
     proc_status(tid, &process);
     struct perf_map_source source = {.file = -1,
-                                     .directory = open_private_tmp(tid),
-                                     .pid = innermost_pid(tid, process.pid),
+                                     .directory = -1,
+                                     .pid = process.pid,
+                                     .inner_pid = innermost_pid(tid, process.pid),
                                      .owner = process.effective_uid,
                                      .process_start = start_time(process.pid)};
-    struct stat status;
-    source.file = open_map(&source, &status);
-    source.first_size = source.file >= 0 ? status.st_size : 0;
+    find_tmp(&source, tid);
+    struct target_file file = open_map(&source);
+    source.first_size = file.status.st_size;
+    source.next_search_ns = 0;
+    /* A copy would not grow. */
+    if (file.is_copy)
+        close_at_scope_end(&file.descriptor);
+    else
+        source.file = file.descriptor;
     return source;
 }
 
@@ -87,7 +111,7 @@ static void add_line(struct symbols *symbols, const char *line, uint32_t positio
 static struct symbols *load(int file, off_t size)
 {
     struct symbols *symbols = symbols_new();
-    FILE *stream = fdopen(reopen_file(file, ""), "r");
+    FILE *stream = fdopen(fcntl(file, F_DUPFD_CLOEXEC, 0), "r");
     symbols->source_size = size;
     symbols->loaded_at = now_ns();
     if (!stream)
@@ -139,14 +163,14 @@ static const char *look_up(const struct symbols *symbols, uint64_t address, off_
     return !name || strcmp(name, earlier) == 0 ? earlier : NULL;
 }
 
-const char *perf_map_name(const struct perf_map_source *source, struct symbols **symbols,
+const char *perf_map_name(struct perf_map_source *source, struct symbols **symbols,
                           uint64_t address)
 {
-    struct stat status;
-    AUTO_CLOSE int file = open_map(source, &status);
-    if (file >= 0 && (!*symbols || is_outdated(*symbols, status.st_size))) {
+    struct target_file map = open_map(source);
+    AUTO_CLOSE int file = map.descriptor;
+    if (file >= 0 && (!*symbols || is_outdated(*symbols, map.status.st_size))) {
         symbols_free(*symbols);
-        *symbols = load(file, status.st_size);
+        *symbols = load(file, map.status.st_size);
     }
     return *symbols ? look_up(*symbols, address, source->first_size) : NULL;
 }

@@ -172,8 +172,7 @@ static void *open_stacks(struct trace *trace, UNUSED char **error)
 static void close_stacks(void *self)
 {
     struct stacks *stacks = self;
-    wait_judge_free(stacks->judge);
-    unwinder_free(stacks->unwinder);
+    wait_judge_end(stacks->judge, stacks->unwinder);
     free(stacks);
 }
 

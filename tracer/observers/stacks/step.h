@@ -37,7 +37,7 @@ struct cfi_entry {
 
 struct libunwind *libunwind_new(void);
 void libunwind_free(struct libunwind *libunwind);
-/* Fills in ENTRY for entry->address. This and the step may open the module's file. */
+/* Fills in ENTRY for entry->address. This and the step may set pages->late. */
 bool libunwind_find(struct libunwind *libunwind, const struct callee *callee,
                     struct cfi_entry *entry);
 bool libunwind_step(struct libunwind *libunwind, const struct callee *callee,

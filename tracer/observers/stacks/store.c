@@ -20,6 +20,7 @@ struct stored_frame {
     uint64_t address, start, end;
     char *name;
     char *offset_name; /* library+offset, while there is no name */
+    bool has_no_symbol;
 };
 
 struct store {
@@ -54,17 +55,25 @@ static const char *best_covering(const struct symbols *symbols, uint64_t address
     return best ? symbol_name(symbols, best) : NULL;
 }
 
-static char *find_name(const struct stored_frame *frame)
+static void load_symbols(struct module *module)
+{
+    module->symbols = elf_symbols_load(module);
+}
+
+/* A JIT's map may yet be written, and a file that is late may yet be read. */
+static char *find_name(struct stored_frame *frame)
 {
     struct module *module = frame->module;
-    if (module->kind == MODULE_JIT)
+    module_await_files(module);
+    if (module->kind == MODULE_JIT && module->files_task == TASK_DONE)
         return copy_text(perf_map_name(&module->perf_map, &module->symbols, frame->address));
-    if (!module->symbols)
-        module->symbols = elf_symbols_load(module);
+    if (!module->has_file || !module_run_once(module, &module->symbols_task, load_symbols))
+        return NULL;
     const char *symbol = best_covering(module->symbols, frame->address, frame);
     /* The FDE of the C library's signal trampoline begins a byte before its symbol. */
     if (!symbol && frame->end > frame->start + 1)
         symbol = best_covering(module->symbols, frame->start + 1, frame);
+    frame->has_no_symbol = !symbol;
     return symbol ? demangle(symbol) : NULL;
 }
 
@@ -72,8 +81,7 @@ static const char *name_frame(const struct frame *public)
 {
     struct stored_frame *frame = CONTAINER_OF(public, struct stored_frame, frame);
     pthread_mutex_lock(&frame->store->naming);
-    /* A JIT's map may yet be written. */
-    if (!frame->name && (!frame->offset_name || frame->module->kind == MODULE_JIT))
+    if (!frame->name && !frame->has_no_symbol)
         frame->name = find_name(frame);
     if (!frame->name && !frame->offset_name)
         frame->offset_name = format_text("%s+0x%" PRIx64, basename(public->library), frame->start);

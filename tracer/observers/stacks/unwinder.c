@@ -66,7 +66,9 @@ void unwinder_free(struct unwinder *unwinder)
 static bool find_cfi(const struct walk *walk, uint64_t address, struct code_location *location)
 {
     location->entry = (struct cfi_entry){.address = address, .start = address, .end = address};
-    if (walk->callee.code->module->kind != MODULE_ELF)
+    const struct module *module = walk->callee.code->module;
+    walk->callee.pages->late |= module->kind == MODULE_ELF && !module->has_file;
+    if (module->kind != MODULE_ELF || walk->callee.pages->late)
         return false;
     bool found = libunwind_find(walk->unwinder->libunwind, &walk->callee, &location->entry);
     location->method = found ? BY_LIBUNWIND : BY_LIBDW;
@@ -82,6 +84,9 @@ static struct code_location describe_location(const struct walk *walk, uint64_t 
         (walk->after_call && find_cfi(walk, address + 1, &location) && location.entry.signal_frame))
         return location;
     free_rows(&location.entry);
+    if (walk->callee.pages->late)
+        return (struct code_location){.method = BY_GUESS,
+                                      .entry = {.start = address, .end = address}};
     bool is_return_address = walk->after_call && walk->callee.registers.call_number < 0;
     return (struct code_location){.method = BY_GUESS,
                                   .entry = {.start = address, .end = address},
@@ -99,7 +104,8 @@ static struct code_location *add_location(const struct walk *walk, uint64_t addr
     location->frame = store_frame(unwinder->store, module, MAX(address, location->entry.start),
                                   location->entry.start, location->entry.end);
     /* If a process died as its tables were read, other processes must not be left with a guess. */
-    if (location->method == BY_GUESS && unwinder->pages.failures != failures)
+    if (location->method == BY_GUESS &&
+        (unwinder->pages.late || unwinder->pages.failures != failures))
         return location;
     if (hash_get_n_entries(unwinder->locations) >= MAX_LOCATIONS)
         hash_clear(unwinder->locations);
@@ -113,7 +119,7 @@ static struct code_location *find_location(struct walk *walk)
     struct unwinder *unwinder = walk->unwinder;
     uint64_t ip = walk->callee.registers.values[SLOT_IP];
     const struct code_mapping *code = walk->callee.code = address_space_find(
-        walk->space, unwinder->modules, unwinder->pages.tid, ip - walk->after_call, walk->guessed);
+        walk->space, unwinder->modules, &unwinder->pages, ip - walk->after_call, walk->guessed);
     if (!code || !code->module)
         return NULL;
     /* A guessed return address must follow a call, except in JIT code, which makes up its own. */
@@ -129,7 +135,7 @@ static bool find_caller(const struct walk *walk, struct code_location *location,
 {
     struct cfi_entry *entry = &location->entry;
     if (location->method == BY_GUESS)
-        return guess_step(&walk->callee, &location->guess, caller);
+        return !walk->callee.pages->late && guess_step(&walk->callee, &location->guess, caller);
     if (location->method == BY_LIBUNWIND &&
         libunwind_step(walk->unwinder->libunwind, &walk->callee, entry, caller))
         return true;
@@ -159,17 +165,18 @@ static size_t collect_frames(struct walk *walk, const struct frame **frames, siz
 {
     struct unwinder *unwinder = walk->unwinder;
     size_t depth = 0;
-    for (struct code_location *location; (location = find_location(walk));) {
+    bool cut = false;
+    for (struct code_location *location; !cut && (location = find_location(walk));) {
         frames[depth++] = location->frame;
         unwinder->pages.left_stack_copy = false;
         bool stepped = step(walk, location);
-        bool cut = stepped ? depth == capacity - 1
-                           : unwinder->pages.left_stack_copy && location->method != BY_GUESS;
-        if (cut)
-            frames[depth++] = store_label(unwinder->store, "[unknown]", "[deeper frames]");
-        if (cut || !stepped)
+        cut = stepped ? depth == capacity - 1
+                      : unwinder->pages.left_stack_copy && location->method != BY_GUESS;
+        if (!stepped)
             break;
     }
+    if (cut || (unwinder->pages.late && depth > 0))
+        frames[depth++] = store_label(unwinder->store, "[unknown]", "[deeper frames]");
     return depth;
 }
 
@@ -188,9 +195,11 @@ const struct stack *unwind(struct unwinder *unwinder, struct address_space *spac
 
     pages_reset(
         &unwinder->pages, input->tid,
-        (struct stack_copy){registers->values[SLOT_SP], input->stack_copy, input->stack_copy_size});
+        (struct stack_copy){registers->values[SLOT_SP], input->stack_copy, input->stack_copy_size},
+        &space->likely_pages);
     address_space_begin_walk(space);
     size_t user_depth = collect_frames(&walk, frames + depth, MAX_STACK_DEPTH - depth);
+    space->likely_pages = unwinder->pages.used;
     return user_depth > 0 ? store_stack(unwinder->store, frames, depth + user_depth) : NULL;
 }
 

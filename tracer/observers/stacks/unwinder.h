@@ -21,7 +21,7 @@ struct unwind_input {
     const char *kernel_function; /* becomes the innermost frame, unless NULL */
 };
 
-/* SPACE is that of the thread's process. NULL if the thread is gone. */
+/* SPACE is that of the thread's process. NULL if the thread is gone, or nothing is had in time. */
 const struct stack *unwind(struct unwinder *unwinder, struct address_space *space,
                            const struct unwind_input *input);
 

@@ -53,7 +53,7 @@ struct wait_judge {
     pthread_mutex_t lock; /* guards the rest, and is never held while naming */
     pthread_cond_t changed;
     STAILQ_HEAD(, judged_stack) pending;
-    bool closing;
+    struct unwinder *ended_with;
 };
 
 static bool matches(const struct frame *frame, const char *const *patterns, size_t count)
@@ -106,19 +106,29 @@ enum wait_class judge_wait(const struct stack *stack)
 static struct judged_stack *next_pending(struct wait_judge *judge)
 {
     pthread_mutex_lock(&judge->lock);
-    while (!judge->closing && STAILQ_EMPTY(&judge->pending))
+    while (!judge->ended_with && STAILQ_EMPTY(&judge->pending))
         pthread_cond_wait(&judge->changed, &judge->lock);
-    struct judged_stack *judged = judge->closing ? NULL : STAILQ_FIRST(&judge->pending);
+    struct judged_stack *judged = judge->ended_with ? NULL : STAILQ_FIRST(&judge->pending);
     if (judged)
         STAILQ_REMOVE_HEAD(&judge->pending, next);
     pthread_mutex_unlock(&judge->lock);
     return judged;
 }
 
+static void free_judge(struct wait_judge *judge)
+{
+    unwinder_free(judge->ended_with);
+    pthread_cond_destroy(&judge->changed);
+    pthread_mutex_destroy(&judge->lock);
+    hash_free(judge->stacks);
+    free(judge);
+}
+
 static void *judge_pending(void *judge)
 {
     for (struct judged_stack *judged; (judged = next_pending(judge));)
         judged->wait_class = judge_wait((const struct stack *)judged->stack_address);
+    free_judge(judge);
     return NULL;
 }
 
@@ -132,18 +142,17 @@ struct wait_judge *wait_judge_new(void)
     return judge;
 }
 
-void wait_judge_free(struct wait_judge *judge)
+void wait_judge_end(struct wait_judge *judge, struct unwinder *unwinder)
 {
+    bool started = judge->started;
+    if (started)
+        pthread_detach(judge->thread);
     pthread_mutex_lock(&judge->lock);
-    judge->closing = true;
+    judge->ended_with = unwinder;
     pthread_cond_signal(&judge->changed);
     pthread_mutex_unlock(&judge->lock);
-    if (judge->started)
-        pthread_join(judge->thread, NULL);
-    pthread_cond_destroy(&judge->changed);
-    pthread_mutex_destroy(&judge->lock);
-    hash_free(judge->stacks);
-    free(judge);
+    if (!started)
+        free_judge(judge);
 }
 
 enum wait_class wait_judge_ask(struct wait_judge *judge, const struct stack *stack)
@@ -157,7 +166,7 @@ enum wait_class wait_judge_ask(struct wait_judge *judge, const struct stack *sta
     judged->wait_class = WAIT_UNCLEAR;
     lookup_add(judge->stacks, judged);
     if (!judge->started)
-        judge->started = pthread_create(&judge->thread, NULL, judge_pending, judge) == 0;
+        judge->started = start_thread(&judge->thread, judge_pending, judge) == 0;
     pthread_mutex_lock(&judge->lock);
     STAILQ_INSERT_TAIL(&judge->pending, judged, next);
     pthread_cond_signal(&judge->changed);

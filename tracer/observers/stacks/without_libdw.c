@@ -18,9 +18,10 @@ void libdw_table_free(UNUSED struct libdw_table *table)
 {
 }
 
-struct debug_file debug_file_find(UNUSED pid_t tid, UNUSED const struct module *module)
+struct debug_file debug_file_find(UNUSED pid_t tid, UNUSED const struct module *module,
+                                  UNUSED int file, UNUSED size_t max_copy)
 {
-    return (struct debug_file){.descriptor = -1};
+    return (struct debug_file){.file.descriptor = -1};
 }
 
 struct symbols *elf_symbols_load(UNUSED const struct module *module)

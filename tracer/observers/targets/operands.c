@@ -89,6 +89,7 @@ static void add_path(struct operand *operand, const struct fd_context *ctx, int 
     bool readable = !pointer || read_string(ctx->tid, pointer, path, sizeof path);
     operand_describe(operand, ctx, directory, ctx->sees_changes);
     operand->path = pointer && readable ? copy_text(path) : NULL;
+    operand->unread_path = readable ? 0 : pointer;
     if (readable && !path[0] && directory != AT_FDCWD)
         return;
 
@@ -154,6 +155,24 @@ void operands_capture(struct operands *operands, const struct fd_context *ctx,
     if (operands->items[0].inode &&
         (call->info->id == SYSCALL_connect || call->info->wait_rule == RULE_WRITE))
         add_peer(&operands->items[0], ctx, call);
+}
+
+void operands_read_late_paths(struct operands *operands, const struct fd_context *ctx,
+                              const struct call *call)
+{
+    /* These change what the address or the path means. */
+    enum syscall_id id = call->info->id;
+    if (call->result == 0 && (id == SYSCALL_execve || id == SYSCALL_execveat ||
+                              id == SYSCALL_chdir || id == SYSCALL_chroot))
+        return;
+    for (int i = 0; i < operands->count; i++) {
+        struct operand *operand = &operands->items[i], early = *operand;
+        if (!early.unread_path)
+            continue;
+        operand_clear(operand);
+        operand->argument = early.argument;
+        add_path(operand, ctx, early.descriptor, early.unread_path);
+    }
 }
 
 void operand_clear(struct operand *operand)

@@ -7,11 +7,12 @@ struct operand {
     int argument;   /* the index of its descriptor, or else of its path */
     int descriptor; /* or negative */
     enum channel_kind kind;
-    uint64_t inode;     /* of a socket or pipe, else 0 */
-    char *fd_label;     /* the label of the descriptor, or NULL */
-    char *path;         /* as the program gave it, or NULL */
-    char *name;         /* what the call acts on, where that is not OPENED */
-    char *deleted_path; /* of a file that has been deleted */
+    uint64_t inode;       /* of a socket or pipe, else 0 */
+    char *fd_label;       /* the label of the descriptor, or NULL */
+    char *path;           /* as the program gave it, or NULL */
+    char *name;           /* what the call acts on, where that is not OPENED */
+    char *deleted_path;   /* of a file that has been deleted */
+    uint64_t unread_path; /* the address of a path that could not be read, or 0 */
 };
 
 struct operands {
@@ -22,6 +23,9 @@ struct operands {
 /* Call it while the thread is in CALL, and before the kernel acts on it if possible. */
 void operands_capture(struct operands *operands, const struct fd_context *ctx,
                       const struct call *call);
+/* At CALL's exit. By then the kernel has brought in a page that lattrace would not wait for. */
+void operands_read_late_paths(struct operands *operands, const struct fd_context *ctx,
+                              const struct call *call);
 void operands_clear(struct operands *operands);
 
 /* Fills in an empty OPERAND. USE_CACHE is as for links_read. */

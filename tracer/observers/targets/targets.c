@@ -216,6 +216,10 @@ static void call_returned(void *self, struct thread *thread, const struct call *
 {
     struct call_state *state = state_of(thread, call);
     bool logged = call->selected && is_logged(thread->process, span);
+    if (state->operands.items[0].unread_path || state->operands.items[1].unread_path) {
+        struct fd_context ctx = fd_context_of(thread, now_ns());
+        operands_read_late_paths(&state->operands, &ctx, call);
+    }
     if (call->info->wait_rule == RULE_READ && state->operands.items[0].inode) {
         struct fd_context ctx = fd_context_of(thread, now_ns());
         learn_sender(state, &ctx, call);
