@@ -191,11 +191,16 @@ bool proc_thread_stat(pid_t tid, struct proc_stat *stat)
     return text && proc_parse_stat(text, stat);
 }
 
-bool proc_process_stat(pid_t pid, struct proc_stat *stat)
+char *proc_read_top(pid_t tid, const char *file)
 {
     struct proc_path path;
-    snprintf(path.text, sizeof path.text, "/proc/%d/stat", pid);
-    AUTO_FREE char *text = read_on_worker(pid, RESOURCE_PROC, path);
+    snprintf(path.text, sizeof path.text, "/proc/%d/%s", tid, file);
+    return read_on_worker(tid, RESOURCE_PROC, path);
+}
+
+bool proc_process_stat(pid_t pid, struct proc_stat *stat)
+{
+    AUTO_FREE char *text = proc_read_top(pid, "stat");
     return text && proc_parse_stat(text, stat);
 }
 

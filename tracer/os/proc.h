@@ -19,6 +19,8 @@
 int proc_open(pid_t tid, const char *file, int flags);
 /* All of that file, NUL-terminated, for the caller to free. */
 char *proc_read(pid_t tid, const char *file);
+/* Likewise for /proc/TID/FILE. */
+char *proc_read_top(pid_t tid, const char *file);
 /* Likewise for any path, but with no deadline. */
 char *read_whole_file(const char *path);
 /* The target of that link, which is had without touching it, for the caller to free. */

@@ -4,6 +4,7 @@
 #include "base/event.h"
 #include "base/lookup.h"
 #include "tracer/os/perf_ring.h"
+#include "tracer/os/worker.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -62,11 +63,10 @@ struct latest_start {
 struct fault_feed {
     ARRAY_OF(struct cpu_buffers) cpus;
     ARRAY_OF(int) watches;
-    void (*backlogged)(void *);
-    void *argument;
-    pthread_t reader;
     int stop;
-    pthread_mutex_t lock; /* over what follows, and reading the buffers */
+    pthread_mutex_t lock;       /* over what follows, and reading the buffers */
+    void (*backlogged)(void *); /* NULL once the feed has ended */
+    void *argument;
     Hash_table *latest_starts;
     struct memory_events waiting;
 };
@@ -189,6 +189,8 @@ static void collect(struct fault_feed *feed)
     read_starts(feed, limit);
 }
 
+static void release(struct fault_feed *feed);
+
 static void *keep_buffers_empty(void *argument)
 {
     struct fault_feed *feed = argument;
@@ -198,16 +200,17 @@ static void *keep_buffers_empty(void *argument)
         ARRAY_PUSH(&polled, (struct pollfd){.fd = cpu->starts.descriptor, .events = POLLIN});
         ARRAY_PUSH(&polled, (struct pollfd){.fd = cpu->ends.descriptor, .events = POLLIN});
     }
-    while (!polled.items[0].revents) {
+    for (bool ended = false; !ended;) {
         poll(polled.items, polled.count, -1);
         pthread_mutex_lock(&feed->lock);
         collect(feed);
-        bool backlogged = feed->waiting.list.count >= BACKLOG;
-        pthread_mutex_unlock(&feed->lock);
-        if (backlogged)
+        ended = !feed->backlogged;
+        if (!ended && feed->waiting.list.count >= BACKLOG)
             feed->backlogged(feed->argument);
+        pthread_mutex_unlock(&feed->lock);
     }
     free(polled.items);
+    release(feed);
     return NULL;
 }
 
@@ -287,9 +290,11 @@ struct fault_feed *fault_feed_new(void (*backlogged)(void *), void *argument)
         .latest_starts = lookup_by_id_new(free),
     };
     if (feed->stop >= 0 && open_largest_buffers(feed)) {
-        errno = pthread_create(&feed->reader, NULL, keep_buffers_empty, feed);
-        if (errno == 0)
+        pthread_t reader;
+        if ((errno = start_thread(&reader, keep_buffers_empty, feed)) == 0) {
+            pthread_detach(reader);
             return feed;
+        }
     }
     release(feed);
     return NULL;
@@ -299,9 +304,11 @@ void fault_feed_free(struct fault_feed *feed)
 {
     if (!feed)
         return;
+    /* The reader releases it, as closing perf events is slow. */
+    pthread_mutex_lock(&feed->lock);
+    feed->backlogged = NULL;
     eventfd_write(feed->stop, 1);
-    pthread_join(feed->reader, NULL);
-    release(feed);
+    pthread_mutex_unlock(&feed->lock);
 }
 
 static bool watch(struct fault_feed *feed, struct perf_event_attr attributes, pid_t tid, int cpu,

@@ -2,8 +2,11 @@
 
 #include "base/clock.h"
 #include "tracer/observers/wakeups/cgroup.h"
+#include "tracer/os/worker.h"
 
+#include <limits.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 
 enum { MAX_QUEUED = 32, MAX_CGROUPS = 64 };
@@ -12,6 +15,9 @@ enum { MAX_QUEUED = 32, MAX_CGROUPS = 64 };
 enum { BUSY_PAUSE_FACTOR = 20, IDLE_PAUSE_FACTOR = 200 };
 #define BUSY_PAUSE_NS (20 * NS_PER_MS)
 #define IDLE_PAUSE_NS NS_PER_S
+
+#define FLUSH_PATIENCE_NS (50 * NS_PER_MS)
+#define STOP_PATIENCE_NS (250 * NS_PER_MS)
 
 struct usage_sample {
     struct proc_snapshot proc;
@@ -26,14 +32,14 @@ struct batch {
 
 struct cause_worker {
     struct event_sink sink;
-    const struct switch_log *log;
-    pthread_t thread;
+    struct switch_log *log;
     struct usage_sample older, recent; /* only the worker thread uses these */
 
     pthread_mutex_t lock; /* protects the fields below */
     pthread_cond_t changed;
-    struct batch queue;
-    bool working, flushing, ending;
+    struct batch queue, taken;
+    size_t delivered; /* of those taken */
+    bool flushing, ending;
     size_t cgroup_count;
     struct {
         char *directory;
@@ -54,6 +60,16 @@ static int64_t throttled_between(const struct cause_worker *worker, const char *
     return 0;
 }
 
+static void deliver_unless_ending(void *context, const struct event *event)
+{
+    struct cause_worker *worker = context;
+    pthread_mutex_lock(&worker->lock);
+    if (!worker->ending)
+        emit(&worker->sink, event);
+    worker->delivered++;
+    pthread_mutex_unlock(&worker->lock);
+}
+
 static void explain_batch(struct cause_worker *worker, struct batch *batch, size_t cgroup_count)
 {
     struct usage_sample after = {.proc = proc_snapshot_take(!worker->log),
@@ -72,7 +88,7 @@ static void explain_batch(struct cause_worker *worker, struct batch *batch, size
             .after = &after.proc,
             .throttled_ns = throttled_between(worker, wakeup->cgroup, before, &after),
         };
-        deliver_wakeup(&worker->sink, wakeup, &evidence);
+        deliver_wakeup(&(struct event_sink){deliver_unless_ending, worker}, wakeup, &evidence);
     }
     proc_snapshot_free(&worker->older.proc);
     worker->older = worker->recent;
@@ -87,6 +103,16 @@ static int64_t next_snapshot_due(const struct cause_worker *worker, int64_t cost
     return worker->flushing ? 0 : last_ns + MAX(BUSY_PAUSE_NS, BUSY_PAUSE_FACTOR * cost_ns);
 }
 
+static void free_worker(struct cause_worker *worker)
+{
+    for (size_t i = 0; i < worker->cgroup_count; i++)
+        free(worker->cgroups[i].directory);
+    proc_snapshot_free(&worker->older.proc);
+    proc_snapshot_free(&worker->recent.proc);
+    switch_log_close(worker->log);
+    free(worker);
+}
+
 static void *run_worker(void *argument)
 {
     struct cause_worker *worker = argument;
@@ -99,10 +125,9 @@ static void *run_worker(void *argument)
             pthread_cond_clockwait(&worker->changed, &worker->lock, CLOCK_MONOTONIC, &due);
             continue;
         }
-        struct batch batch = worker->queue;
+        struct batch batch = worker->taken = worker->queue;
         size_t cgroup_count = worker->cgroup_count;
-        worker->queue.count = 0;
-        worker->working = true;
+        worker->queue.count = worker->delivered = 0;
         pthread_mutex_unlock(&worker->lock);
 
         int64_t used_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
@@ -110,39 +135,72 @@ static void *run_worker(void *argument)
         cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - used_ns;
 
         pthread_mutex_lock(&worker->lock);
-        worker->working = false;
         pthread_cond_broadcast(&worker->changed);
     }
     pthread_mutex_unlock(&worker->lock);
+    free_worker(worker);
     return NULL;
 }
 
-struct cause_worker *cause_worker_start(struct event_sink sink, const struct switch_log *log)
+struct cause_worker *cause_worker_start(struct event_sink sink, struct switch_log *log)
 {
+    pthread_t thread;
     struct cause_worker *worker = NEW(struct cause_worker);
     worker->sink = sink;
     worker->log = log;
     pthread_mutex_init(&worker->lock, NULL);
     pthread_cond_init(&worker->changed, NULL);
-    if (pthread_create(&worker->thread, NULL, run_worker, worker) == 0)
+    if (start_thread(&thread, run_worker, worker) == 0) {
+        pthread_detach(thread);
         return worker;
+    }
     free(worker);
     return NULL;
 }
 
+/* With the lock held. */
+static void await_deliveries(struct cause_worker *worker, int64_t patience_ns)
+{
+    struct timespec deadline = ns_to_timespec(now_ns() + patience_ns);
+    worker->flushing = true;
+    pthread_cond_broadcast(&worker->changed);
+    while ((worker->queue.count || worker->delivered < worker->taken.count) &&
+           pthread_cond_clockwait(&worker->changed, &worker->lock, CLOCK_MONOTONIC, &deadline) == 0)
+        continue;
+    worker->flushing = false;
+}
+
+void cause_worker_flush(struct cause_worker *worker)
+{
+    pthread_mutex_lock(&worker->lock);
+    await_deliveries(worker, FLUSH_PATIENCE_NS);
+    pthread_mutex_unlock(&worker->lock);
+}
+
 void cause_worker_stop(struct cause_worker *worker)
 {
-    cause_worker_flush(worker);
     pthread_mutex_lock(&worker->lock);
+    await_deliveries(worker, STOP_PATIENCE_NS);
+    for (size_t i = worker->delivered; i < worker->taken.count; i++) {
+        worker->taken.wakeups[i].ran_instead = (cpu_shares){0}; /* the thread frees them */
+        deliver_wakeup(&worker->sink, &worker->taken.wakeups[i], NULL);
+    }
+    for (size_t i = 0; i < worker->queue.count; i++)
+        deliver_wakeup(&worker->sink, &worker->queue.wakeups[i], NULL);
     worker->ending = true;
     pthread_cond_broadcast(&worker->changed);
     pthread_mutex_unlock(&worker->lock);
-    pthread_join(worker->thread, NULL);
-    for (size_t i = 0; i < worker->cgroup_count; i++)
-        free(worker->cgroups[i].directory);
-    proc_snapshot_free(&worker->older.proc);
-    proc_snapshot_free(&worker->recent.proc);
-    free(worker);
+}
+
+struct throttling {
+    char directory[PATH_MAX];
+    int64_t ns;
+};
+
+static void read_throttling(void *data)
+{
+    struct throttling *throttling = data;
+    throttling->ns = cgroup_throttled_ns(throttling->directory);
 }
 
 const char *cause_worker_watch_cgroup(struct cause_worker *worker, pid_t pid)
@@ -155,8 +213,12 @@ const char *cause_worker_watch_cgroup(struct cause_worker *worker, pid_t pid)
     }
     if (!directory || count == MAX_CGROUPS)
         return NULL;
+    struct throttling first = {.ns = 0};
+    snprintf(first.directory, sizeof first.directory, "%s", directory);
+    if (!run_on_copy(0, RESOURCE_PROC, read_throttling, &first, sizeof first))
+        return NULL;
     worker->cgroups[count].directory = copy_text(directory);
-    worker->cgroups[count].first_throttled_ns = cgroup_throttled_ns(directory);
+    worker->cgroups[count].first_throttled_ns = first.ns;
     pthread_mutex_lock(&worker->lock);
     worker->cgroup_count++;
     pthread_mutex_unlock(&worker->lock);
@@ -190,15 +252,4 @@ void cause_worker_submit(struct cause_worker *worker, struct late_wakeup wakeup)
     pthread_mutex_unlock(&worker->lock);
     if (full)
         deliver_wakeup(&worker->sink, &wakeup, NULL);
-}
-
-void cause_worker_flush(struct cause_worker *worker)
-{
-    pthread_mutex_lock(&worker->lock);
-    worker->flushing = true;
-    pthread_cond_broadcast(&worker->changed);
-    while (worker->queue.count || worker->working)
-        pthread_cond_wait(&worker->changed, &worker->lock);
-    worker->flushing = false;
-    pthread_mutex_unlock(&worker->lock);
 }

@@ -6,8 +6,9 @@
 
 struct cause_worker;
 
-/* LOG may be NULL, and must outlive the worker. NULL if no thread can be started. */
-struct cause_worker *cause_worker_start(struct event_sink sink, const struct switch_log *log);
+/* Takes over LOG, which may be NULL. NULL, leaving LOG, if no thread can be started. */
+struct cause_worker *cause_worker_start(struct event_sink sink, struct switch_log *log);
+/* What cannot be explained in time is delivered without suspects. Nothing is delivered later. */
 void cause_worker_stop(struct cause_worker *worker);
 
 /* Starts to track the throttling of PID's cgroup. Returns its path, which the worker owns. */
@@ -16,5 +17,5 @@ const char *cause_worker_watch_cgroup(struct cause_worker *worker, pid_t pid);
 /* Takes over what WAKEUP holds. If they come too fast, the least late go without suspects. */
 void cause_worker_submit(struct cause_worker *worker, struct late_wakeup wakeup);
 
-/* Returns once all that was submitted has been delivered. */
+/* Gives it a moment to deliver all that was submitted. */
 void cause_worker_flush(struct cause_worker *worker);

@@ -38,7 +38,8 @@ static int64_t offset_from_monotonic(clockid_t clock)
     }
 }
 
-/* How far the clock of that NAME is set ahead in the time namespace of TID. */
+/* How far the clock of that NAME is set ahead in the time namespace of TID. The file takes no
+ * lock that sleeps. */
 static int64_t namespace_offset(pid_t tid, const char *name)
 {
     AUTO_FREE char *path = format_text("/proc/%d/timens_offsets", tid);

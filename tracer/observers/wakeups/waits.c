@@ -113,8 +113,7 @@ static int64_t timer_slack(const struct thread_waits *waits)
 {
     if (is_realtime(waits->call.stat.policy))
         return 0;
-    AUTO_FREE char *path = format_text("/proc/%d/timerslack_ns", waits->thread->identity.tid);
-    AUTO_FREE char *text = read_whole_file(path);
+    AUTO_FREE char *text = proc_read_top(waits->thread->identity.tid, "timerslack_ns");
     return text ? strtoll(text, NULL, 10) : waits->timer_slack_ns;
 }
 

@@ -188,8 +188,9 @@ static void process_ended(void *observer, struct process *process)
         return;
     if (self->worker)
         cause_worker_stop(self->worker);
+    else
+        switch_log_close(self->log);
     self->worker = NULL;
-    switch_log_close(self->log);
 }
 
 static void flush(void *observer)
