@@ -1,6 +1,8 @@
 /* What the text report says of scripted runs. */
 #include "tests/unit/report_script.h"
 
+#include "report/views/summary.h"
+
 static char *text_of(struct script *script, struct report_options options)
 {
     AUTO_PROFILE struct profile *profile = script_end(script);
@@ -81,6 +83,17 @@ static void slow_peers_come_first(void **state UNUSED)
     AUTO_FREE char *text = text_of(&script, (struct report_options){0});
     assert_says(text, "MAX\n10.0.0.2:80 1 207ms");
     assert_before(text, "10.0.0.1:80", "recvfrom");
+}
+
+static void brief_idle_times_are_marked_as_estimates(void **state UNUSED)
+{
+    struct script script = script_start((struct recorder_options){0});
+    SPAN(&script, "futex", NS_PER_S, .wait_class = WAIT_IDLE, .weight = 30);
+    AUTO_PROFILE struct profile *profile = script_end(&script);
+    text_list items = summary_idle(profile, &(struct scope){0}, true);
+    assert_int_equal(items.count, 1);
+    assert_string_equal(items.items[0], "futex ~30.0 s");
+    text_list_clear(&items);
 }
 
 static void doubts_are_marked(void **state UNUSED)
@@ -261,6 +274,7 @@ int main(void)
         cmocka_unit_test(unclear_futex_waits_lead_only_if_there_is_no_work),
         cmocka_unit_test(many_files_are_named_by_their_directory),
         cmocka_unit_test(slow_peers_come_first),
+        cmocka_unit_test(brief_idle_times_are_marked_as_estimates),
         cmocka_unit_test(doubts_are_marked),
         cmocka_unit_test(time_is_accounted_for),
         cmocka_unit_test(like_threads_in_flight_are_folded),
