@@ -16,6 +16,13 @@ enum { OPEN_PAGEMAPS = 16, ENTRIES_AT_ONCE = 64 };
 
 static atomic_uint generation = 1;
 
+static __thread pid_t unlocked_tid;
+
+void set_unlocked_address_space(pid_t tid)
+{
+    unlocked_tid = tid;
+}
+
 void forget_address_spaces(void)
 {
     generation++;
@@ -80,25 +87,30 @@ static size_t read_present(pid_t tid, uint64_t address, void *buffer, size_t siz
     return length < 0 ? read_mem_file(tid, address, buffer, size) : (size_t)length;
 }
 
-/* Unlike process_vm_readv, the mem file does not wait for a userfaultfd. */
-static size_t read_or_fault(pid_t tid, uint64_t address, void *buffer, size_t size)
-{
-    if (is_present(tid, address, size))
-        return read_present(tid, address, buffer, size);
-    return can_fault_in(tid, address, size) ? read_mem_file(tid, address, buffer, size) : 0;
-}
-
 struct memory_read {
     pid_t tid;
     uint64_t address;
     size_t size; /* wanted, and then read */
+    bool may_fault, met_absent_page;
     char bytes[];
 };
+
+/* Unlike process_vm_readv, the mem file does not wait for a userfaultfd. */
+static size_t read_or_fault(struct memory_read *read, size_t offset, size_t size)
+{
+    uint64_t address = read->address + offset;
+    if (is_present(read->tid, address, size))
+        return read_present(read->tid, address, read->bytes + offset, size);
+    read->met_absent_page = true;
+    return read->may_fault && can_fault_in(read->tid, address, size)
+               ? read_mem_file(read->tid, address, read->bytes + offset, size)
+               : 0;
+}
 
 static void read_bytes(void *data)
 {
     struct memory_read *read = data;
-    read->size = read_or_fault(read->tid, read->address, read->bytes, read->size);
+    read->size = read_or_fault(read, 0, read->size);
 }
 
 /* Leaves a size of 0 if the string runs into memory that cannot be read. */
@@ -111,22 +123,27 @@ static void read_until_nul(void *data)
     for (bool ended = false; !ended && length < read->size;) {
         uint64_t at = read->address + length;
         size_t wanted = MIN(read->size - length, PIECE - at % PIECE);
-        bool whole = read_or_fault(read->tid, at, read->bytes + length, wanted) == wanted;
+        bool whole = read_or_fault(read, length, wanted) == wanted;
         ended = !whole || memchr(read->bytes + length, '\0', wanted);
         length = whole ? length + wanted : 0;
     }
     read->size = length;
 }
 
-static size_t read_on_worker(void (*run)(void *), pid_t tid, uint64_t address, void *buffer,
-                             size_t size)
+static size_t read_with(void (*run)(void *), pid_t tid, uint64_t address, void *buffer, size_t size)
 {
     if (!address || !size)
         return 0;
     struct memory_read *read = allocated(malloc(sizeof *read + size));
-    *read = (struct memory_read){tid, address, size};
-    if (!run_with_deadline(tid, RESOURCE_MEMORY, (struct work){run, free, read}))
-        return 0;
+    *read = (struct memory_read){.tid = tid, .address = address, .size = size};
+    if (tid == unlocked_tid)
+        run(read);
+    if (tid != unlocked_tid || read->met_absent_page) {
+        read->size = size;
+        read->may_fault = true;
+        if (!run_with_deadline(tid, RESOURCE_MEMORY, (struct work){run, free, read}))
+            return 0;
+    }
     size = read->size;
     memcpy(buffer, read->bytes, size);
     free(read);
@@ -135,7 +152,7 @@ static size_t read_on_worker(void (*run)(void *), pid_t tid, uint64_t address, v
 
 size_t read_memory(pid_t tid, uint64_t address, void *buffer, size_t size)
 {
-    return read_on_worker(read_bytes, tid, address, buffer, size);
+    return read_with(read_bytes, tid, address, buffer, size);
 }
 
 struct pieces_read {
@@ -166,7 +183,9 @@ bool read_resident_pieces(pid_t tid, struct memory_piece *pieces, size_t count, 
     *read = (struct pieces_read){tid, count, size};
     for (size_t i = 0; i < count; i++)
         read->addresses[i] = pieces[i].address;
-    if (!run_with_deadline(tid, RESOURCE_MEMORY, (struct work){read_pieces, free, read}))
+    if (tid == unlocked_tid)
+        read_pieces(read);
+    else if (!run_with_deadline(tid, RESOURCE_MEMORY, (struct work){read_pieces, free, read}))
         return false;
     for (size_t i = 0; i < count; i++) {
         pieces[i].address = read->addresses[i];
@@ -179,7 +198,7 @@ bool read_resident_pieces(pid_t tid, struct memory_piece *pieces, size_t count, 
 
 bool read_string(pid_t tid, uint64_t address, char *buffer, size_t size)
 {
-    size_t length = read_on_worker(read_until_nul, tid, address, buffer, size - 1);
+    size_t length = read_with(read_until_nul, tid, address, buffer, size - 1);
     buffer[length] = '\0';
     return length > 0;
 }

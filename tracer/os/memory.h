@@ -23,3 +23,7 @@ bool read_string(pid_t tid, uint64_t address, char *buffer, size_t size);
 /* Call this when a tid may have come to mean another address space: at an exec, or a thread's end.
  */
 void forget_address_spaces(void);
+
+/* Promises, until the next call, that nothing holds or will take the lock on TID's address space
+ * for long. Pages that are present are then read with no worker. 0 is for no thread. */
+void set_unlocked_address_space(pid_t tid);

@@ -47,6 +47,7 @@ static void add_process(struct ptracer *ptracer, const struct process *parent, p
         proc_name_process(identity);
     }
     process->has_own_filter = parent ? parent->has_own_filter : trace->filtered;
+    traced(process)->shares_memory = origin->shares_memory;
     tracee_add(process, pid, true);
     mention_children(ptracer);
     if (trace->detaching)
@@ -133,7 +134,7 @@ void replace_image(struct tracee *tracee)
 {
     struct process *process = tracee->thread.process;
     forget_address_spaces();
-    traced(process)->abi_is_known = false;
+    traced(process)->abi_is_known = traced(process)->shares_memory = false;
     abandon_suspended_calls(tracee);
     process_refresh_name(process);
     memcpy(tracee->thread.identity.name, process->identity.name, TASK_NAME_SIZE);

@@ -1,6 +1,7 @@
 #include "tracer/backends/ptrace/state.h"
 
 #include "base/clock.h"
+#include "tracer/os/memory.h"
 
 #include <assert.h>
 #include <sys/ptrace.h>
@@ -9,6 +10,7 @@ struct stateful_tracee {
     struct tracee tracee;
     enum run_state state;
     bool interrupt_pending;
+    bool may_lock_memory;
 };
 
 #define BIT(state) (1U << (state))
@@ -37,22 +39,48 @@ static struct stateful_tracee *stateful(const struct tracee *tracee)
     return CONTAINER_OF(tracee, struct stateful_tracee, tracee);
 }
 
+/* An munmap, for one, keeps the address space locked while it waits for a file system. */
+static bool may_lock_memory(const struct tracee *tracee)
+{
+    const struct open_call *open = call_stack_current(&tracee->thread.calls);
+    return run_state(tracee) == RUN_FREE ||
+           (run_state(tracee) == RUN_TO_EXIT &&
+            (!open || (open->call.info->sets & (SET_MEMORY | SET_IPC)) ||
+             ((open->call.info->sets & SET_PROCESS) && open->call.info->wait_rule != RULE_CHILD)));
+}
+
+static void count_locker(struct tracee *tracee, bool may_lock)
+{
+    process_of(tracee)->memory_lockers += may_lock - stateful(tracee)->may_lock_memory;
+    stateful(tracee)->may_lock_memory = may_lock;
+    bool unlocked = !process_of(tracee)->memory_lockers && !process_of(tracee)->shares_memory &&
+                    !process_of(tracee)->partly_attached;
+    set_unlocked_address_space(unlocked && !is_running(tracee) && !is_held(tracee) ? tid_of(tracee)
+                                                                                   : 0);
+}
+
 /* A wrong request could lose a signal or wake a stopped job. Our death does neither. */
 static void move_to(struct tracee *tracee, enum run_state state)
 {
     assert(next_states[run_state(tracee)] & BIT(state));
     stateful(tracee)->state = state;
+    count_locker(tracee, may_lock_memory(tracee));
 }
 
-struct tracee *tracee_new(bool newborn)
+struct tracee *tracee_new(struct process *process, pid_t tid, bool newborn)
 {
     struct stateful_tracee *added = NEW(struct stateful_tracee);
     added->interrupt_pending = newborn;
+    thread_link(&added->tracee.thread, process, tid);
+    count_locker(&added->tracee, true);
     return &added->tracee;
 }
 
 void tracee_free(struct tracee *tracee)
 {
+    count_locker(tracee, false);
+    set_unlocked_address_space(0);
+    thread_unlink(&tracee->thread);
     free(stateful(tracee));
 }
 

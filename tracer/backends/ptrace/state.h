@@ -23,7 +23,7 @@ enum run_state {
 };
 
 /* A seized thread starts as RUN_FREE. The kernel has an interrupt ready for a NEWBORN. */
-struct tracee *tracee_new(bool newborn);
+struct tracee *tracee_new(struct process *process, pid_t tid, bool newborn);
 void tracee_free(struct tracee *tracee);
 
 enum run_state run_state(const struct tracee *tracee);

@@ -17,9 +17,8 @@ struct process *traced_process_add(struct ptracer *ptracer, pid_t pid, pid_t ppi
 
 struct tracee *tracee_add(struct process *process, pid_t tid, bool newborn)
 {
-    struct tracee *tracee = tracee_new(newborn);
+    struct tracee *tracee = tracee_new(process, tid, newborn);
     tracee->thread.calls.end_call = end_abandoned_call;
-    thread_link(&tracee->thread, process, tid);
     return tracee;
 }
 
@@ -42,7 +41,6 @@ void tracee_remove(struct tracee *tracee)
     safe_interrupt_end(&tracee->interrupt, process->trace->policy);
     stopwatch_release(&ptracer_of(process)->clocks, &tracee->watch);
     forget_address_spaces();
-    thread_unlink(thread);
     tracee_free(tracee);
     if (!last)
         return;

@@ -43,6 +43,8 @@ struct traced_process {
     char *fallback_reason;
     bool partly_attached;
     bool leaving;
+    bool shares_memory;    /* with its parent, until it execs */
+    size_t memory_lockers; /* threads that may be holding the lock on its address space */
     bool mentioned_late_start;
     bool abi_is_known;
     enum abi abi; /* of its image */
