@@ -142,9 +142,10 @@ int job_watch(struct job *job, struct tracer *tracer)
     return start_thread(&job->watcher, watch_for_ending, job);
 }
 
+/* The watcher knows this signal by its sender. */
 struct job_signal job_end_watch(struct job *job)
 {
-    pthread_kill(job->watcher, SIGTERM);
+    pthread_kill(job->watcher, SIGINT);
     pthread_join(job->watcher, NULL);
     sigorset(&job->signals, &job->signals, &job->endings);
     return job->ending;

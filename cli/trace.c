@@ -31,7 +31,7 @@ static struct timer timer_start(int64_t now, int64_t period_ns)
 /* Missed periods are skipped, and later ones stay on the original schedule. */
 static bool timer_fires(struct timer *timer, int64_t now)
 {
-    if (now < timer->due_ns)
+    if (!timer->period_ns || now < timer->due_ns)
         return false;
     timer->due_ns += ((now - timer->due_ns) / timer->period_ns + 1) * timer->period_ns;
     return true;
