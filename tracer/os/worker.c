@@ -284,6 +284,12 @@ struct child {
     int kept;
 };
 
+/* Not _exit itself: AddressSanitizer has to see that the frames below will never return. */
+static void exit_child(int signal)
+{
+    _exit(signal);
+}
+
 /* Before Linux 5.16 a core dump ends every process that shares the memory. */
 static void exit_on_crash(void)
 {
@@ -291,7 +297,7 @@ static void exit_on_crash(void)
     sigset_t set;
     sigemptyset(&set);
     for (size_t i = 0; i < COUNT_OF(crashes); i++) {
-        signal(crashes[i], _exit);
+        signal(crashes[i], exit_child);
         sigaddset(&set, crashes[i]);
     }
     sigprocmask(SIG_UNBLOCK, &set, NULL);
