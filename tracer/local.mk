@@ -20,7 +20,9 @@ CLI_TESTS += tests/cli/attach.test tests/cli/counts.test tests/cli/filter.test \
 BENCHMARKS += bench/stops.sh bench/truth.sh bench/servers.sh
 FIXTURES += tests/fixtures/harm_checker tests/fixtures/sandboxed tests/fixtures/torture \
 	tests/fixtures/selftimed tests/fixtures/workload
-FIXTURES += tests/fixtures/fuse_server
+FIXTURES += tests/fixtures/fuse_server tests/fixtures/fuse_client
+tests/fixtures/fuse_client: FIXTURE_LIBS = -ldl
+CLI_TESTS += tests/cli/hung.test
 EXTRA_DIST += tests/cli/fuse.sh tests/fixtures/Soak.java tests/fixtures/tasks.h \
 	tests/fixtures/blocking_calls.h
 tests/fixtures/harm_checker tests/fixtures/harm_checker32: tests/fixtures/blocking_calls.h

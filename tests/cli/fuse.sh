@@ -18,8 +18,8 @@ start_fuse() {
     exec {fuse_input}<>fuse.in
     "$FIXTURES/fuse_server" served mnt <fuse.in >>fuse.out &
     fuse_pid=$!
-    # First, as only its end lets the others be killed.
-    owned=("$fuse_pid:$(birth_of $fuse_pid)" "${owned[@]}")
+    # First, as until it ends its clients cannot be killed, and pgrep may hang on them.
+    trap 'kill -KILL "$fuse_pid" || true; end_owned' EXIT
     wait_until grep -qs '^ready' fuse.out
     IN_FUSE=(nsenter --target "$fuse_pid" --mount "--wdns=$PWD")
     fuse_path=/proc/$fuse_pid/root$PWD/mnt
