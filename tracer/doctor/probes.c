@@ -1,6 +1,7 @@
 #include "tracer/doctor/probes.h"
 
 #include "base/clock.h"
+#include "tracer/backends/inline/host.h"
 #include "tracer/observers/faults/fault_feed.h"
 #include "tracer/observers/wakeups/switch_log.h"
 #include "tracer/observers/wakeups/timerfd.h"
@@ -147,9 +148,15 @@ const char *probe_timerfd(struct idle_processes idle UNUSED)
                ?: "this kernel does not describe them; boot Linux 3.17 or later";
 }
 
-#ifdef HAVE_ZYDIS
+/* Beyond the host's part, this tries on lattrace itself what --inline tries on each target. */
 const char *probe_inline(struct idle_processes idle)
 {
+    const char *problem = inline_check_host();
+    if (problem)
+        return problem;
+    if (read_host_facts().under_seccomp)
+        return "a seccomp filter is in force here, and rules out any process that inherits it; "
+               "run the target without one (docker: --security-opt seccomp=unconfined)";
     if (memfd_create("lattrace", MFD_CLOEXEC) < 0)
         return "memfd_create fails; boot Linux 3.17 or later, and let any sandbox allow the call";
     if (mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED)
@@ -162,12 +169,6 @@ const char *probe_inline(struct idle_processes idle)
                       "proc_mem.force_override=ptrace";
     return NULL;
 }
-#else
-const char *probe_inline(struct idle_processes idle UNUSED)
-{
-    return "it is not built in; on x86-64, install libzydis-dev and libdw-dev, and build again";
-}
-#endif
 
 const char *probe_libdw(struct idle_processes idle UNUSED)
 {

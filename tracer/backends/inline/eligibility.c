@@ -2,21 +2,29 @@
 
 #include "tracer/backends/inline/machine.h"
 #include "tracer/os/proc.h"
+#include "tracer/os/worker.h"
 
 #include <linux/kcmp.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-bool has_seccomp_filter(pid_t tid)
+const char *find_restriction(pid_t tid)
 {
     struct proc_status status;
-    return proc_status(tid, &status) && status.seccomp_mode != 0;
+    if (proc_status(tid, &status) && status.seccomp_mode != 0)
+        return HAS_FILTER;
+    return proc_abi(tid) == machine_abi ? NULL : "it is 32-bit code";
 }
 
-static bool share_address_space(pid_t one, pid_t other)
+static long compare_memory(pid_t one, pid_t other)
 {
-    return one != other && syscall(SYS_kcmp, one, other, KCMP_VM, 0, 0) == 0;
+    return syscall(SYS_kcmp, one, other, KCMP_VM, 0, 0);
+}
+
+bool may_share_memory(pid_t one, pid_t other)
+{
+    return compare_memory(one, other) <= 0;
 }
 
 static bool waits_for_vfork(pid_t pid)
@@ -34,16 +42,30 @@ static bool waits_for_vfork(pid_t pid)
     return found;
 }
 
-bool shares_memory(pid_t pid)
+struct sharer_search {
+    pid_t pid, tid;
+    bool found;
+};
+
+/* By a live thread, as a main thread that has exited has no address space, like a kernel thread. */
+static void search_for_sharer(void *data)
 {
+    struct sharer_search *search = data;
     pid_list all = proc_list_processes();
-    bool found = false;
     /* Compare twice, as a vfork may end in between. */
     ARRAY_FOREACH (other, &all)
-        found = found || (share_address_space(pid, *other) && !waits_for_vfork(pid) &&
-                          share_address_space(pid, *other));
+        search->found |= *other != search->pid && compare_memory(search->tid, *other) == 0 &&
+                         !waits_for_vfork(search->pid) && compare_memory(search->tid, *other) == 0;
     free(all.items);
-    return found;
+}
+
+const char *find_memory_sharer(pid_t pid, pid_t tid)
+{
+    struct sharer_search search = {.pid = pid, .tid = tid};
+    /* kcmp waits for any process that is in the middle of an exec. */
+    if (!run_on_copy(tid, RESOURCE_SEARCH, search_for_sharer, &search, sizeof search))
+        return "it could not be told in time whether another process shares its memory";
+    return search.found ? SHARES_MEMORY : NULL;
 }
 
 static bool runs_untraced(pid_t tid)

@@ -5,14 +5,18 @@
 
 #define HAS_FILTER "it has a seccomp filter"
 #define FORBIDS_PROBES "it restricts its own clock or system calls"
+#define INTERCEPTS_CALLS "it intercepts its own system calls"
 #define SHARES_MEMORY "it shares its memory with another process"
 #define NO_THREAD_POINTER "a thread has no thread-local storage of its own"
 
-bool has_seccomp_filter(pid_t tid);
+/* Why the process of TID could not be patched whatever its code, or NULL. */
+const char *find_restriction(pid_t tid);
 
-/* Whether another process has the same address space. Its vfork children do not count, as the
- * parent cannot be stopped for patching until they exec or exit. */
-bool shares_memory(pid_t pid);
+/* True unless the kernel says that the two threads have separate address spaces. */
+bool may_share_memory(pid_t one, pid_t other);
+/* Why another process may have the address space of thread TID of PID, or NULL. Its vfork children
+ * do not count, as the parent cannot be stopped for patching until they exec or exit. */
+const char *find_memory_sharer(pid_t pid, pid_t tid);
 
 /* Threads made with CLONE_UNTRACED would keep running while the code is patched. */
 bool has_untraced_thread(const struct process *process);

@@ -3,11 +3,9 @@
  * resumes the program. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-#include <sys/types.h>
+#include "tracer/backends/inline/object.h"
 
-enum { CAVE_SIZE = 96 };
+#include <sys/types.h>
 
 /* Unused executable bytes between the end of an object's code and the end of its last page. */
 struct code_cave {
@@ -19,8 +17,10 @@ struct code_cave {
 bool cave_is_dirty(const struct code_cave *cave, int memory);
 bool cave_clean(const struct code_cave *cave, int memory);
 
-/* Whether syscall user dispatch is on, which would answer an injected call with SIGSYS. */
-bool has_syscall_user_dispatch(pid_t tid);
+/* Why syscall user dispatch might answer an injected call with SIGSYS, or NULL. */
+const char *find_syscall_user_dispatch(pid_t tid, bool catches_sigsys);
+/* After injected code, the kernel would not abort an rseq critical section that was interrupted. */
+bool may_be_in_restartable_sequence(pid_t tid);
 
 struct injection;
 
@@ -28,7 +28,8 @@ struct injection;
 struct injection *injection_begin(pid_t tid, int memory, const struct code_cave *cave);
 
 /* Returns the call's result or -errno. Once the thread has entered an unexpected ptrace-stop or has
- * died, every call returns -EINTR. ARGUMENTS has six elements. */
+ * died, every call returns -EINTR. One that is intercepted returns -ENOSYS. ARGUMENTS has six
+ * elements. */
 long inject(struct injection *injection, long number, const uint64_t *arguments);
 #define INJECT(injection, number, ...) inject(injection, number, (uint64_t[6]){__VA_ARGS__})
 

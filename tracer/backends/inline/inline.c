@@ -2,39 +2,22 @@
 #include "tracer/backends/inline/inline_process.h"
 
 #include "base/clock.h"
+#include "tracer/backends/inline/host.h"
 #include "tracer/backends/ptrace/backend.h"
-#include "tracer/os/family.h"
+#include "tracer/policy/policy.h"
 
 #include <errno.h>
-#include <sys/wait.h>
 
 /* In the longer interval, the fastest caller fills a quarter of a ring. */
 #define BUSY_INTERVAL_NS (5 * NS_PER_MS)
 #define IDLE_INTERVAL_NS (10 * NS_PER_MS)
+#define ANALYSIS_INTERVAL_NS (200 * NS_PER_US)
+
+enum { SMALLEST_BATCH = 32, BATCHES_IN_A_FLUSH = 8 };
 
 static struct inline_process *inline_process_of(const struct process *process)
 {
     return process->backend_data[BACKEND_INLINE];
-}
-
-static const char *check_host(void)
-{
-    siginfo_t child;
-    if (waitid(P_ALL, 0, &child, WEXITED | WNOWAIT | WNOHANG | __WALL) != 0 && errno == EINVAL)
-        return "--inline needs Linux 4.7 or later";
-    return machine_ticks_are_steady() ? NULL : "this host has no steady cycle counter";
-}
-
-/* Runs before PTRACE_SEIZE, after which a fork or a signal would wait for the analysis. */
-static void analyse_in_advance(struct inline_state *backend, const struct trace_options *options)
-{
-    pid_list pids = {0};
-    free(find_named_processes(options, &pids));
-    ARRAY_FOREACH (pid, &pids) {
-        struct code_scan scan = code_scan_process(backend->elf_cache, *pid, true);
-        code_scan_free(&scan);
-    }
-    free(pids.items);
 }
 
 /* Also opens for an attach without --inline, to remove the patches of a killed lattrace. */
@@ -45,20 +28,25 @@ static void *open_backend(struct trace *trace, char **error UNUSED)
         return NULL;
     struct inline_state *backend = NEW(struct inline_state);
     backend->shared = (struct reader_shared){.scale = tick_scale_start()};
-    backend->elf_cache = elf_cache_new(&backend->shared.wanted);
-    if (options->in_process) {
+    if (options->in_process)
         backend->shared.wanted = wanted_calls_of(options->calls);
-        backend->fallback_reason = check_host();
-        if (!options->command && !backend->fallback_reason)
-            analyse_in_advance(backend, options);
-    }
+    backend->elf_cache = elf_cache_new(options->in_process ? &backend->shared.wanted : NULL);
+    backend->fallback_reason = options->in_process ? inline_check_host() : NULL;
+    if (options->in_process && !options->command && !backend->fallback_reason)
+        inline_analyse_in_advance(backend, options);
     return backend;
 }
 
 static void close_backend(void *self)
 {
     struct inline_state *backend = self;
-    elf_cache_free(backend->elf_cache);
+    ARRAY_FOREACH (analysed, &backend->in_advance) {
+        if (analysed->analysis)
+            analysis_abandon(analysed->analysis);
+        free(analysed->files.items);
+    }
+    free(backend->in_advance.items);
+    elf_cache_release(backend->elf_cache);
     free(backend);
 }
 
@@ -67,11 +55,12 @@ static void close_backend(void *self)
 static void share_memory(struct inline_process *child, struct inline_process *parent,
                          const struct origin *origin)
 {
-    child->shares_memory = child->uses_parent_memory = true;
+    child->shares_memory = SHARES_MEMORY;
+    child->uses_parent_memory = true;
     if (origin->suspends_creator &&
         (!is_probing(parent) || reader_begin_vfork(parent->reader, origin->creator)))
         return;
-    parent->shares_memory = true;
+    parent->shares_memory = SHARES_MEMORY;
     inline_use_stops(parent, SHARES_MEMORY);
     inline_disable_probes(parent);
 }
@@ -84,10 +73,12 @@ static void process_started(void *self, struct process *process, const struct or
     if (origin->kind == ORIGIN_LAUNCHED) {
         inline_start_image(inlined);
     } else if (parent) {
-        /* The child inherits the descriptor cache, so apply every recorded close to that first. */
         if (is_probing(parent))
-            reader_drain(parent->reader);
-        if (origin->shares_memory)
+            reader_note_clone(parent->reader, origin->creator, true);
+        /* The flags of a clone3 are in memory, which may have been unreadable. */
+        if (origin->shares_memory ||
+            ((parent->goal <= GOAL_PROBES || !patch_set_is_empty(&parent->patch_set)) &&
+             may_share_memory(origin->creator->identity.tid, process->identity.pid)))
             share_memory(inlined, parent, origin);
         inline_start_forked(inlined, parent);
     } else {
@@ -101,6 +92,15 @@ static void process_ended(void *self UNUSED, struct process *process)
     if (inlined->goal == GOAL_AWAIT_TLS)
         ptrace_explain_fallback(process, NO_THREAD_POINTER);
     inline_free(inlined);
+    if (process->trace->detaching)
+        policy_use_backend(process, BACKEND_PTRACE);
+}
+
+static void thread_started(void *self UNUSED, struct thread *thread, const struct origin *origin)
+{
+    struct inline_process *inlined = inline_process_of(thread->process);
+    if (origin->creator && origin->creator->process == thread->process && is_probing(inlined))
+        reader_note_clone(inlined->reader, origin->creator, false);
 }
 
 static void thread_ended(void *self UNUSED, struct thread *thread)
@@ -122,10 +122,13 @@ static void stop_showed_call(void *self UNUSED, struct thread *thread, struct ca
                              bool returned)
 {
     struct inline_process *inlined = inline_process_of(thread->process);
+    inline_thread_stopped(inlined, thread);
     if (!is_probing(inlined)) {
         if (returned && inlined->goal == GOAL_AWAIT_TLS &&
-            sets_thread_pointer(call->info, call->arguments))
-            inline_use_probes(inlined);
+            sets_thread_pointer(call->info, call->arguments)) {
+            inlined->goal = GOAL_PROBES;
+            inline_analyse(inlined, thread);
+        }
     } else if (returned && call->result == -EINTR) {
         reader_accept_eintr(inlined->reader, thread);
     } else if (!returned && call->began_untraced && !call->selected) {
@@ -142,29 +145,34 @@ static void process_held(void *self UNUSED, struct process *process, bool comple
 static bool thread_stopped(void *self UNUSED, struct thread *thread, const siginfo_t *signal)
 {
     struct inline_process *inlined = inline_process_of(thread->process);
-    /* A new thread is bound at its first stop. */
-    if (is_probing(inlined) && !thread->backend_data[BACKEND_INLINE] &&
-        !inline_bind_thread(inlined, thread)) {
-        inline_use_stops(inlined, NO_THREAD_POINTER);
-        inline_disable_probes(inlined);
-    }
-    return signal && inline_handle_signal(inlined, thread, signal->si_signo);
+    inline_thread_stopped(inlined, thread);
+    return signal && inline_handle_signal(inlined, thread, signal);
 }
 
+/* Stops are served between two ticks, so all readers share one batch. */
 static int64_t tick(void *self, int64_t now)
 {
     struct inline_state *backend = self;
     struct inline_process *inlined;
-    size_t most = 0;
-    backend->ticking = false;
+    size_t batch = MAX(READER_BATCH / MAX(backend->busy_readers, 1), SMALLEST_BATCH);
+    int64_t next_ns = NEVER;
+    backend->busy_readers = 0;
     LIST_FOREACH (inlined, &backend->processes, all) {
-        size_t count = is_probing(inlined) ? reader_advance(inlined->reader) : 0;
-        most = MAX(most, count);
-        backend->ticking |= is_probing(inlined);
+        inline_check_analysis(inlined, now);
+        if (inlined->analysis)
+            next_ns = MIN(next_ns, now + ANALYSIS_INTERVAL_NS);
+        if (!is_probing(inlined))
+            continue;
+        size_t count = reader_advance(inlined->reader, batch);
+        backend->busy_readers += count >= batch;
+        next_ns = MIN(next_ns, now + (count >= batch ? 0
+                                      : count > 0    ? BUSY_INTERVAL_NS
+                                                     : IDLE_INTERVAL_NS));
+        if (reader_defect(inlined->reader) && inlined->goal == GOAL_PROBES)
+            inline_use_stops(inlined, reader_defect(inlined->reader));
     }
-    if (!backend->ticking)
-        return NEVER;
-    return now + (most >= READER_BATCH ? 0 : most > 0 ? BUSY_INTERVAL_NS : IDLE_INTERVAL_NS);
+    backend->ticking = next_ns != NEVER;
+    return next_ns;
 }
 
 static void flush(void *self)
@@ -172,8 +180,12 @@ static void flush(void *self)
     struct inline_state *backend = self;
     struct inline_process *inlined;
     LIST_FOREACH (inlined, &backend->processes, all) {
-        if (is_probing(inlined))
+        if (is_probing(inlined)) {
+            /* Until the last flush, a backlog can go into the next interval. */
+            reader_advance(inlined->reader,
+                           inlined->is_detaching ? CELL_COUNT : BATCHES_IN_A_FLUSH * READER_BATCH);
             reader_report_in_flight(inlined->reader);
+        }
         if (inlined->process->counted)
             inline_report_leftovers(inlined);
     }
@@ -188,6 +200,7 @@ const struct backend inline_backend = {
     .tasks = {.open = open_backend,
               .close = close_backend,
               .process_started = process_started,
+              .thread_started = thread_started,
               .image_replaced = image_replaced,
               .thread_ended = thread_ended,
               .process_ended = process_ended,

@@ -1,6 +1,5 @@
 #include "tracer/backends/inline/patch_session.h"
 
-#include "tracer/os/memory.h"
 #include "tracer/os/proc.h"
 
 #include <errno.h>
@@ -26,13 +25,16 @@ static int open_remote_fd(const struct patch_session *session, long descriptor)
 
 static struct patch_result check_settings(struct patch_session *session)
 {
-    if (INJECT(session->injection, SYS_prctl, GET_MDWE) > 0)
-        return FAIL_BECAUSE(NO_EXECUTABLE_MEMORY);
-    int clock = PR_TSC_ENABLE;
+    long denies_execution = INJECT(session->injection, SYS_prctl, GET_MDWE);
+    if (denies_execution > 0 || denies_execution == -ENOSYS)
+        return FAIL_BECAUSE(denies_execution > 0 ? NO_EXECUTABLE_MEMORY : INTERCEPTS_CALLS);
+    int clock = 0;
     uint64_t scratch = injection_scratch(session->injection);
-    if (INJECT(session->injection, SYS_prctl, PR_GET_TSC, scratch) == 0)
-        read_memory(session->tid, scratch, &clock, sizeof clock);
-    return clock == PR_TSC_ENABLE ? PATCH_OK : FAIL_BECAUSE(FORBIDS_PROBES);
+    long error = INJECT(session->injection, SYS_prctl, PR_GET_TSC, scratch);
+    if (error || pread(session->memory, &clock, sizeof clock, (off_t)scratch) < 0 ||
+        clock != PR_TSC_ENABLE)
+        return injection_failure(error, FORBIDS_PROBES);
+    return PATCH_OK;
 }
 
 static struct patch_result map_ring(struct patch_session *session, long remote_fd)
@@ -77,6 +79,7 @@ static void drop_unloaded(struct patch_session *session)
     for (size_t i = patch_set->objects.count; i-- > 0;) {
         struct patched_object *patched = &patch_set->objects.items[i];
         if (code_scan_has_object(&session->scan, &patched->object) ||
+            stubs_may_be_reached(patched->stubs, session->tid) ||
             begin_injection(session).outcome ||
             INJECT(session->injection, SYS_munmap, patched->stubs->address, patched->stubs->size) !=
                 0)
@@ -112,7 +115,7 @@ static struct patch_result map_stubs(struct patch_session *session,
         return injection_failure(mapped, NO_EXECUTABLE_MEMORY);
 
     /* Record the mapping even if it is unusable, so that it gets unmapped. */
-    struct stubs *stubs = stubs_read(session->tid, mapped, roundup(size, (size_t)getpagesize()));
+    struct stubs *stubs = stubs_parse(mapped, roundup(size, (size_t)getpagesize()), image, size);
     bool usable = (uint64_t)mapped == address && stubs->patch_count > 0;
     ARRAY_PUSH(&session->patch_set->objects,
                (struct patched_object){usable ? *object : (struct loaded_object){0}, stubs});
@@ -160,43 +163,38 @@ static bool any_interior(const address_list *addresses, const struct stubs *stub
 static void move_threads_in(const struct patch_session *session,
                             const struct patched_object *patched)
 {
-    struct thread *thread;
-    struct thread_regs regs;
     uint64_t last_seen = 0; /* many threads wait in one place */
     const struct stub_point *point = NULL;
-    LIST_FOREACH (thread, &session->process->threads, siblings) {
-        if (!read_thread_regs(thread->identity.tid, &regs) ||
-            regs.address < patched->object.start || regs.address >= patched->object.end)
+    ARRAY_FOREACH (held, &session->threads) {
+        uint64_t address = held->regs.address;
+        if (address < patched->object.start || address >= patched->object.end)
             continue;
-        if (regs.address != last_seen)
-            point = stubs_interior(patched->stubs, regs.address);
-        last_seen = regs.address;
+        if (address != last_seen)
+            point = stubs_interior(patched->stubs, address);
+        last_seen = address;
         if (point)
-            move_thread(thread->identity.tid, patched->stubs->address + point->offset);
+            move_held_thread(held, patched->stubs->address + point->offset);
     }
 }
 
 struct patch_result install_patches(struct patch_session *session)
 {
     struct patch_result result = end_injection(session);
-    address_list returns = {0};
-    bool searched = false;
     ARRAY_FOREACH (patched, &session->patch_set->objects) {
         if (result.outcome ||
             patch_set_covers(session->patch_set, session->tid, &patched->object) ||
             !code_scan_has_object(&session->scan, &patched->object))
             continue;
-        if (!searched)
-            returns = resume_addresses(session, OF_SIGNAL_FRAMES);
-        searched = true;
-        if (any_interior(&returns, patched->stubs)) {
-            result = RETRY_BECAUSE("a signal handler will return into code that must be patched");
+        const address_list *returns = fixed_addresses(session);
+        if (!returns || any_interior(returns, patched->stubs)) {
+            result = RETRY_BECAUSE(returns ? "a signal handler or a sleeping thread will return "
+                                             "into code that must be patched"
+                                           : NOT_READABLE);
             continue;
         }
         move_threads_in(session, patched);
         if (!stubs_apply(patched->stubs, session->memory))
             result = FAIL_BECAUSE("its code differs from its files, or cannot be written");
     }
-    free(returns.items);
     return result;
 }

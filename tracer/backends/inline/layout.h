@@ -37,3 +37,7 @@
 #define RECORD_ENTRY 1
 #define RECORD_EXIT 2
 #define RECORD_VOID 3
+/* lattrace adds these at a stop, so that they take effect in order once the reader gets there. */
+#define RECORD_SIGNAL 4
+#define RECORD_UNPATCHED 5
+#define RECORD_VFORK 6

@@ -1,17 +1,22 @@
 # Keeps config.h from including a C header in assembly code.
 AM_CCASFLAGS = -DHAVE_C_STATIC_ASSERT
 
+liblattrace_a_SOURCES += %D%/host.h
+
 if HAVE_ZYDIS
 liblattrace_a_SOURCES += \
+	%D%/analysis.c %D%/analysis.h \
 	%D%/closes.c %D%/closes.h \
 	%D%/code_scan.c %D%/code_scan.h \
 	%D%/eligibility.c %D%/eligibility.h \
+	%D%/host.c \
 	%D%/injection.h \
 	%D%/inline.c \
 	%D%/inline_process.c %D%/inline_process.h \
 	%D%/install.c \
 	%D%/layout.h \
 	%D%/machine.h \
+	%D%/new_code.c \
 	%D%/object.c %D%/object.h \
 	%D%/recorded_calls.c %D%/recorded_calls.h \
 	%D%/patch_session.c %D%/patch_session.h \
@@ -50,7 +55,8 @@ EXTRA_DIST += bench/inline.sh tests/cli/inline.test tests/fixtures/inline_bench.
 
 tests/fixtures/inline_target tests/fixtures/stub_checker: FIXTURE_LIBS = -ldl
 tests/fixtures/stub_checker: FIXTURE_FLAGS = -fexceptions
-tests/fixtures/inline_target_static: tests/fixtures/inline_target.c tests/fixtures/fixture.h
+tests/fixtures/inline_target_static: tests/fixtures/inline_target.c tests/fixtures/fixture.h \
+		tests/fixtures/tasks.h
 	$(AM_V_CCLD)$(MKDIR_P) $(@D) && $(FIXTURE_CC) -static -s -DNO_LOADER -o $@ $<
 tests/fixtures/unpatchable.so: FIXTURE_FLAGS = -DUNPATCHABLE
 tests/fixtures/awkward.so: FIXTURE_FLAGS = -DAWKWARD

@@ -4,7 +4,7 @@
 #include "tracer/backends/inline/object.h"
 #include "tracer/backends/inline/ring.h"
 #include "tracer/backends/inline/stubs.h"
-#include "tracer/os/maps.h"
+#include "tracer/core/call.h"
 
 #include <signal.h>
 
@@ -15,13 +15,12 @@ extern const enum abi machine_abi;
 /* The probes' clock. */
 extern const char machine_clock_name[];
 uint64_t machine_ticks(void);
-bool machine_ticks_are_steady(void);
+bool machine_ticks_are_invariant(void);
 
 /* How to patch an object. */
 struct plan;
 
-/* NULL if there is nothing to patch, or after setting *FALLBACK_REASON for the caller to free.
- * OBJECT must outlive the plan. */
+/* NULL if there is nothing to patch, or after setting *FALLBACK_REASON for the caller to free. */
 struct plan *plan_make(const struct object *object, const struct wanted_calls *wanted,
                        char **fallback_reason);
 void plan_free(struct plan *plan);
@@ -54,10 +53,15 @@ struct thread_regs {
 };
 
 bool read_thread_regs(pid_t tid, struct thread_regs *regs);
+/* Of a thread that is asleep in CALL, and in no ptrace-stop: only where it is. */
+struct thread_regs regs_in_call(const struct call *call);
 /* What probes record as the thread's identity, or 0 if reading that would fault. */
 uint64_t thread_key(pid_t tid, uint64_t thread_pointer);
 bool sets_thread_pointer(const struct syscall_info *call, const uint64_t *arguments);
 void move_thread(pid_t tid, uint64_t address);
+
+/* Whether the instruction at ADDRESS in STUBS belongs to a probe, and not to the program. */
+bool is_in_probe(const struct stubs *stubs, uint64_t address);
 
 struct stub_exit {
     bool moved;
@@ -86,6 +90,7 @@ struct notification {
     bool signal_is_ours; /* false if the program's own pending SIGURG arrived first */
     uint64_t thread_pointer;
     uint64_t stack_pointer;
+    uint64_t mapped_address;
 };
 
 /* For a thread in the signal-delivery-stop of NOTIFY_SIGNAL. If it is in a notifying probe, this
@@ -97,6 +102,7 @@ struct notification take_notification(pid_t tid, const struct stubs *stubs);
 void return_to_call(pid_t tid, const struct stubs *stubs, const struct plan *plan, uint64_t bias,
                     long number);
 
-/* Adds the return address of each signal frame on the thread's stack. Some may be stale. */
-void find_signal_returns(pid_t tid, const struct maps *maps, uint64_t stack_pointer,
+/* Adds the return address of each signal frame on the thread's stack. Some may be stale. MEMORY is
+ * the process's mem file. False if a stack could not be read in time. */
+bool find_signal_returns(pid_t tid, int memory, const struct maps *maps, uint64_t stack_pointer,
                          address_list *returns);

@@ -4,6 +4,7 @@
 #include <elfutils/libdw.h>
 #include <gelf.h>
 #include <string.h>
+#include <unistd.h>
 
 struct boundary {
     uint64_t address;
@@ -131,6 +132,16 @@ static void split_into_ranges(struct object *object, boundary_list *boundaries)
     }
 }
 
+static void add_segment(struct object *object, const GElf_Phdr *header)
+{
+    struct segment segment = {header->p_vaddr, header->p_offset, header->p_memsz, {0}};
+    size_t size = 0, tail = roundup(segment.offset + segment.size, getpagesize()) - CAVE_SIZE;
+    const char *image = elf_rawfile(object->elf, &size);
+    if (tail < size)
+        memcpy(segment.page_tail, image + tail, MIN(size - tail, CAVE_SIZE));
+    ARRAY_PUSH(&object->segments, segment);
+}
+
 struct object object_read(Elf *elf)
 {
     struct object object = {.elf = elf};
@@ -145,8 +156,7 @@ struct object object_read(Elf *elf)
     GElf_Phdr segment;
     for (int i = 0; gelf_getphdr(elf, i, &segment); i++)
         if (segment.p_type == PT_LOAD && segment.p_flags & PF_X)
-            ARRAY_PUSH(&object.segments,
-                       (struct segment){segment.p_vaddr, segment.p_offset, segment.p_memsz});
+            add_segment(&object, &segment);
     boundary_list boundaries = {0};
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
         read_section(&object, &boundaries, section, &file);
@@ -157,17 +167,10 @@ struct object object_read(Elf *elf)
     return object;
 }
 
-void object_forget_functions(struct object *object)
+void object_free(struct object *object)
 {
     free(object->ranges.items);
     free(object->entries.items);
-    memset(&object->ranges, 0, sizeof object->ranges);
-    object->entries = (address_list){0};
-}
-
-void object_free(struct object *object)
-{
-    object_forget_functions(object);
     free(object->sections.items);
     free(object->segments.items);
     elf_end(object->elf);

@@ -24,24 +24,27 @@ struct code_range {
     bool can_unwind;
 };
 
+enum { CAVE_SIZE = 96 };
+
 struct segment {
     uint64_t address, offset, size;
+    uint8_t page_tail[CAVE_SIZE]; /* the bytes that end its last page */
 };
+
+typedef ARRAY_OF(struct segment) segment_list;
 
 struct object {
     Elf *elf;
     ARRAY_OF(struct section) sections;
     ARRAY_OF(struct code_range) ranges; /* by address */
     address_list entries;               /* where functions start */
-    ARRAY_OF(struct segment) segments;  /* the executable ones */
+    segment_list segments;              /* the executable ones */
     const char *fallback_reason;        /* why it cannot be patched, to follow its name; or NULL */
     bool has_text_relocations;
 };
 
 /* Takes over ELF, which may be NULL. */
 struct object object_read(Elf *elf);
-/* Frees the code ranges and entries. */
-void object_forget_functions(struct object *object);
 void object_free(struct object *object);
 
 /* The section that holds ADDRESS, or NULL. */

@@ -1,5 +1,5 @@
-/* Installs and removes stubs while all threads of a process are stopped. Each step leaves a process
- * that runs correctly, so lattrace may die between any two. */
+/* Installs and removes stubs while each thread of a process is held or parked. Each step leaves a
+ * process that runs correctly, so lattrace may die between any two. */
 #pragma once
 
 #include "tracer/backends/inline/eligibility.h"
@@ -7,8 +7,19 @@
 #include "tracer/core/hooks.h"
 
 struct patch_result {
-    enum { PATCH_DONE, PATCH_RETRY, PATCH_AFTER_SIGCONT, PATCH_FAILED } outcome;
+    enum {
+        PATCH_DONE,
+        PATCH_RETRY,
+        PATCH_LATER, /* after an event that is sure to bring another attempt */
+        PATCH_FAILED
+    } outcome;
     const char *reason; /* unless done */
+};
+
+struct held_thread {
+    struct thread *thread;
+    struct thread_regs regs;
+    bool parked; /* so it cannot be moved or borrowed, and REGS has only its place */
 };
 
 /* Lasts for as long as all threads of one process stay stopped. */
@@ -16,10 +27,14 @@ struct patch_session {
     struct process *process;
     struct patch_set *patch_set;
     struct code_scan scan;
+    ARRAY_OF(struct held_thread) threads;
+    address_list fixed_addresses;
+    enum { STACKS_UNREAD, STACKS_READ, STACKS_UNREADABLE } stacks;
     pid_t tid;
     int memory;
     struct injection *injection;
     struct thread *injected;
+    bool all_parked;
     bool code_is_restored;
     bool left_its_stop; /* the injected thread has left its original ptrace-stop */
 };
@@ -45,7 +60,12 @@ struct patch_result remove_mappings(struct patch_session *session);
 
 #define PATCH_OK ((struct patch_result){PATCH_DONE, NULL})
 #define RETRY_BECAUSE(reason) ((struct patch_result){PATCH_RETRY, reason})
+#define LATER_BECAUSE(reason) ((struct patch_result){PATCH_LATER, reason})
 #define FAIL_BECAUSE(reason) ((struct patch_result){PATCH_FAILED, reason})
+
+#define NOT_READABLE "its memory could not be read in time"
+#define ASLEEP "it sleeps in a call that must not be interrupted"
+#define NOT_ANALYSED "its code was still being analysed"
 
 /* Starts an injection, unless the session has one. */
 struct patch_result begin_injection(struct patch_session *session);
@@ -53,7 +73,7 @@ struct patch_result end_injection(struct patch_session *session);
 /* For an injected call that returned ERROR. */
 struct patch_result injection_failure(long error, const char *reason);
 
-enum { OF_THREADS = 1, OF_SIGNAL_FRAMES = 2 };
-/* The addresses at which stopped threads will resume, or to which their signal handlers will
- * return, or both. The caller frees them. */
-address_list resume_addresses(const struct patch_session *session, unsigned which);
+void move_held_thread(struct held_thread *held, uint64_t address);
+/* Where parked threads and signal handlers will return, which cannot be changed. NULL if that is
+ * not known. */
+const address_list *fixed_addresses(struct patch_session *session);

@@ -1,16 +1,23 @@
 #include "tracer/backends/inline/patch_set.h"
 
-struct patch_set patch_set_find(pid_t tid, const struct maps *maps)
+struct patch_set patch_set_find(pid_t tid)
 {
     struct patch_set patch_set = {.handler_may_be_in_stubs = true};
-    ARRAY_FOREACH (mapping, &maps->mappings) {
-        if (is_memfd(mapping, RING_NAME) && mapping->end - mapping->start == RING_SIZE)
+    struct maps maps = maps_read(tid);
+    ARRAY_FOREACH (mapping, &maps.mappings) {
+        size_t size = mapping->end - mapping->start;
+        if (is_memfd(mapping, RING_NAME) && size == RING_SIZE)
             patch_set.ring_address = mapping->start;
-        else if (is_memfd(mapping, STUBS_NAME))
-            ARRAY_PUSH(&patch_set.objects,
-                       (struct patched_object){.stubs = stubs_read(tid, mapping->start,
-                                                                   mapping->end - mapping->start)});
+        if (!is_memfd(mapping, STUBS_NAME))
+            continue;
+        struct patched_object patched = {.stubs = stubs_read(tid, mapping->start, size)};
+        if (!patched.stubs) {
+            patch_set_clear(&patch_set);
+            break;
+        }
+        ARRAY_PUSH(&patch_set.objects, patched);
     }
+    maps_free(&maps);
     return patch_set;
 }
 
@@ -45,6 +52,14 @@ bool patch_set_covers(const struct patch_set *patch_set, pid_t tid,
     ARRAY_FOREACH (patched, &patch_set->objects)
         if (is_same_object(&patched->object, object) &&
             patch_is_applied(&patched->stubs->patches[0], tid))
+            return true;
+    return false;
+}
+
+bool patch_set_overlaps(const struct patch_set *patch_set, uint64_t address, uint64_t size)
+{
+    ARRAY_FOREACH (patched, &patch_set->objects)
+        if (address < patched->object.end && MAX(address, patched->object.start) - address < size)
             return true;
     return false;
 }

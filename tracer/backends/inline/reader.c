@@ -1,7 +1,6 @@
 #include "tracer/backends/inline/reader.h"
 
 #include "tracer/backends/inline/recorded_calls.h"
-#include "tracer/backends/ptrace/backend.h"
 #include "tracer/core/emit.h"
 #include "tracer/os/proc.h"
 
@@ -15,46 +14,83 @@ static void report_lost(struct reader *reader)
     reader->lost = 0;
 }
 
-static size_t read_records(struct reader *reader, size_t most)
+size_t reader_advance(struct reader *reader, size_t most)
 {
     if (ring_backlog(reader->ring) > 0)
         tick_scale_refresh(&reader->shared->scale);
     size_t count = ring_drain(reader->ring, most, apply_record, reader);
-    note_drops(reader, ring_drops(reader->ring));
+    if (count < most)
+        note_drops(reader, ring_drops(reader->ring));
     reader->lost += ring_take_lost(reader->ring);
     report_lost(reader);
     return count;
 }
 
-size_t reader_advance(struct reader *reader)
+const char *reader_defect(const struct reader *reader)
 {
-    return read_records(reader, READER_BATCH);
+    return reader->defect;
 }
 
-bool reader_is_behind(const struct reader *reader)
+/* Looks at each record once, which costs a small part of what reading it does. */
+static void preview(struct reader *reader)
 {
-    return ring_backlog(reader->ring) > READER_BATCH;
+    reader->previewed_to =
+        ring_look_ahead(reader->ring, reader->previewed_to, preview_record, reader);
 }
 
-void reader_drain(struct reader *reader)
+static void forget_labels(struct thread *thread)
 {
-    read_records(reader, CELL_COUNT);
+    NOTIFY(thread->process->trace->observers, descriptors_closed, thread,
+           (struct descriptor_range){0, ~0U});
+}
+
+struct own_records {
+    struct reader *reader;
+    struct thread_calls *calls;
+};
+
+static void apply_if_own(void *context, const struct record *record, uint64_t position)
+{
+    const struct own_records *own = context;
+    if (find_thread_calls(own->reader, record->thread) != own->calls)
+        return;
+    ring_void_cell(own->reader->ring, position);
+    apply_record(own->reader, record, position);
+}
+
+/* Reads a thread's records, and leaves any long backlog of the others. */
+static void catch_up_with(struct reader *reader, struct thread_calls *calls)
+{
+    if (ring_backlog(reader->ring) < READER_BATCH || reader->process->thread_count == 1) {
+        reader_advance(reader, CELL_COUNT);
+        return;
+    }
+    preview(reader);
+    if (calls->read_to >= calls->written_to)
+        return;
+    /* These calls come out of turn with the closes of other threads. */
+    forget_labels(calls->thread);
+    ring_look_ahead(reader->ring, calls->read_to, apply_if_own,
+                    &(struct own_records){reader, calls});
+    forget_labels(calls->thread);
 }
 
 /* For a call that ends now, without an exit record. */
-static void drain_until_now(struct reader *reader)
+static void read_until_now(struct reader *reader, struct thread_calls *calls)
 {
-    reader_drain(reader);
+    catch_up_with(reader, calls);
     tick_scale_refresh(&reader->shared->scale);
     reader->ticks = reader->shared->scale.latest.ticks;
 }
 
-struct reader *reader_new(struct reader_shared *shared, struct process *process, struct ring *ring)
+struct reader *reader_new(struct reader_shared *shared, struct process *process, struct ring *ring,
+                          const struct patch_set *patch_set)
 {
     struct reader *reader = NEW(struct reader);
     reader->shared = shared;
     reader->process = process;
     reader->ring = ring;
+    reader->patch_set = patch_set;
     reader->calls_by_key = lookup_by_id_new(NULL);
     return reader;
 }
@@ -67,6 +103,7 @@ void reader_disable_probes(struct reader *reader)
 void reader_free(struct reader *reader)
 {
     struct thread *thread;
+    reader_advance(reader, CELL_COUNT);
     LIST_FOREACH (thread, &reader->process->threads, siblings)
         reader_unbind(reader, thread);
     ring_close(&reader->shared->rings, reader->ring);
@@ -84,12 +121,14 @@ static void drop_key(struct reader *reader, struct thread_calls *calls)
 
 bool reader_bind(struct reader *reader, struct thread *thread, uint64_t key)
 {
-    reader_drain(reader);
     struct thread_calls *calls = calls_of(thread), *holder = lookup_id(reader->calls_by_key, key);
     if (holder)
         return holder == calls;
-    if (!calls)
+    if (calls)
+        catch_up_with(reader, calls);
+    else
         thread->backend_data[BACKEND_INLINE] = calls = NEW(struct thread_calls);
+    calls->read_to = ring_head(reader->ring);
     drop_key(reader, calls);
     calls->thread = thread;
     calls->stack.end_call = end_recorded_call;
@@ -114,7 +153,7 @@ void reader_unbind(struct reader *reader, struct thread *thread)
     struct thread_calls *calls = calls_of(thread);
     if (!calls)
         return;
-    drain_until_now(reader);
+    read_until_now(reader, calls);
     for (struct open_call *open = calls->stack.top; open; open = open->outer) {
         if (is_still_in(thread, open))
             open->state = CALL_RUNNING;
@@ -126,110 +165,134 @@ void reader_unbind(struct reader *reader, struct thread *thread)
     thread->backend_data[BACKEND_INLINE] = NULL;
 }
 
+void reader_note_clone(struct reader *reader, struct thread *creator, bool is_process)
+{
+    if (calls_of(creator))
+        calls_of(creator)->traced_clones++;
+    /* Unread records may close the descriptors that have labels. */
+    if (is_process && reader_advance(reader, READER_BATCH) == READER_BATCH)
+        forget_labels(creator);
+}
+
+static void append(struct reader *reader, const struct thread *thread, struct record record)
+{
+    if (!calls_of(thread))
+        return;
+    record.ticks = machine_ticks();
+    record.thread = calls_of(thread)->key;
+    ring_append(reader->ring, record);
+}
+
+static void append_stop(struct reader *reader, const struct thread *thread, uint16_t kind,
+                        const struct thread_regs *regs, struct call_position position)
+{
+    append(reader, thread,
+           (struct record){.kind = kind,
+                           .values = {[STOP_RESULT] = regs->result,
+                                      [STOP_PHASE] = position.phase,
+                                      [STOP_IN_CALL] = regs->restarts},
+                           .stack = regs->stack_pointer + position.depth});
+}
+
+/* The thread's last record if that is an entry, and no later one can have been dropped. */
+static const struct record *current_entry(struct reader *reader, const struct thread *thread)
+{
+    preview(reader);
+    const struct thread_calls *calls = calls_of(thread);
+    return calls && calls->latest.kind == RECORD_ENTRY &&
+                   calls->latest.drops == ring_drops(reader->ring)
+               ? &calls->latest
+               : NULL;
+}
+
 bool reader_begin_vfork(struct reader *reader, struct thread *thread)
 {
-    reader_drain(reader);
-    struct thread_calls *calls = calls_of(thread);
-    return innermost(calls) && (calls->in_vfork = true);
+    if (!current_entry(reader, thread))
+        return false;
+    append(reader, thread, (struct record){.kind = RECORD_VFORK});
+    return true;
 }
 
 void reader_add_missed_record(struct reader *reader, struct thread *thread,
                               const struct stub_exit *stub_exit)
 {
+    const struct record *missed = &stub_exit->missed;
     if (stub_exit->has_unfilled_cell)
         ring_void_cell(reader->ring, stub_exit->cell);
-    struct record missed = stub_exit->missed;
-    drain_until_now(reader);
-    missed.ticks = reader->ticks;
-    missed.drops = reader->drops;
-    missed.thread = calls_of(thread) ? calls_of(thread)->key : 0;
-    if (missed.kind == RECORD_EXIT || ring_records(reader->ring, missed.number))
-        apply_record(reader, &missed, reader->position);
-}
-
-/* Whether a stopped thread is in its innermost call, or has just returned from it. */
-static bool is_at_call(const struct thread *thread, const struct thread_regs *regs,
-                       struct call_position position)
-{
-    const struct recorded_call *recorded = innermost(calls_of(thread));
-    return recorded &&
-           recorded->open.call.stack_pointer == (uint32_t)(regs->stack_pointer + position.depth);
-}
-
-static void set_signalled(struct recorded_call *recorded, bool signalled)
-{
-    recorded->open.state = signalled ? CALL_SUSPENDED : CALL_RUNNING;
-    recorded->open.signalled = signalled;
-    recorded->signal_ticks = recorded->reader->ticks;
+    if (missed->kind == RECORD_EXIT || (missed->kind && ring_records(reader->ring, missed->number)))
+        append(reader, thread, *missed);
 }
 
 void reader_note_signal(struct reader *reader, struct thread *thread,
                         const struct thread_regs *regs, struct call_position position)
 {
-    drain_until_now(reader);
-    struct recorded_call *recorded = innermost(calls_of(thread));
-    bool at_call = is_at_call(thread, regs, position);
-    /* ptrace may yet turn an EINTR into a restart. */
-    if (at_call && position.phase == PHASE_AFTER_CALL && regs->result != -EINTR)
-        end_innermost(calls_of(thread), regs->result);
-    else if (recorded && (at_call || !recorded->open.signalled))
-        set_signalled(recorded, true);
+    append_stop(reader, thread, RECORD_SIGNAL, regs, position);
+    if (calls_of(thread))
+        calls_of(thread)->signalled_at = ring_head(reader->ring);
+}
+
+/* Has ptrace time the call that the thread is in, or will restart. False if it knows of none. */
+static bool hand_to_ptrace(struct thread *thread, const struct recorded_call *recorded)
+{
+    struct open_call *open = call_stack_current(&thread->calls);
+    if (!open || !recorded->open.call.selected)
+        return false;
+    open->call.selected = true;
+    open->call.began_untraced = false;
+    open->call.start_ns = entry_time(recorded);
+    open->duration_ns = open->call.end_ns - open->call.start_ns;
+    return true;
 }
 
 void reader_finish_thread(struct reader *reader, struct thread *thread,
                           const struct thread_regs *regs, struct call_position position,
                           bool to_ptrace)
 {
-    drain_until_now(reader);
-    struct thread_calls *calls = calls_of(thread);
-    struct recorded_call *recorded = innermost(calls);
-    if (!is_at_call(thread, regs, position))
+    append_stop(reader, thread, RECORD_UNPATCHED, regs, position);
+    if (!to_ptrace || !regs->restarts)
         return;
-    if (regs->restarts)
-        set_signalled(recorded, false);
-    if (position.phase == PHASE_AFTER_CALL) {
-        end_innermost(calls, regs->result);
-    } else if (!regs->restarts || /* it has yet to begin */
-               (to_ptrace && ptrace_take_over_call(thread, entry_time(recorded)))) {
-        call_stack_pop(&calls->stack);
+    reader_advance(reader, CELL_COUNT);
+    struct recorded_call *recorded = innermost(calls_of(thread));
+    if (recorded &&
+        recorded->open.call.stack_pointer == (uint32_t)(regs->stack_pointer + position.depth) &&
+        hand_to_ptrace(thread, recorded)) {
+        call_stack_pop(&calls_of(thread)->stack);
         free(recorded);
     }
 }
 
-static struct recorded_call *current_call(struct reader *reader, struct thread *thread)
-{
-    reader_drain(reader);
-    struct recorded_call *recorded = innermost(calls_of(thread));
-    return recorded && !may_have_lost_exit(recorded) ? recorded : NULL;
-}
-
 long reader_claim_eintr(struct reader *reader, struct thread *thread, uint64_t stack_pointer)
 {
-    struct recorded_call *recorded = current_call(reader, thread);
-    if (!recorded || recorded->open.call.stack_pointer != (uint32_t)stack_pointer ||
-        recorded->open.signalled || recorded->eintr_is_checked)
+    const struct record *entry = current_entry(reader, thread);
+    const struct thread_calls *calls = calls_of(thread);
+    if (!entry || entry->stack != (uint32_t)stack_pointer ||
+        MAX(calls->signalled_at, calls->eintr_checked_at) > calls->latest_position)
         return -1;
-    recorded->eintr_is_checked = true;
-    return recorded->open.call.number;
+    reader_accept_eintr(reader, thread);
+    return (int32_t)entry->number;
 }
 
 void reader_accept_eintr(struct reader *reader, struct thread *thread)
 {
-    struct recorded_call *recorded = current_call(reader, thread);
-    if (recorded)
-        recorded->eintr_is_checked = true;
+    if (calls_of(thread))
+        calls_of(thread)->eintr_checked_at = ring_head(reader->ring);
 }
 
 void reader_recall_start(struct reader *reader, struct thread *thread, struct call *call)
 {
-    const struct recorded_call *recorded = current_call(reader, thread);
-    if (recorded && recorded->open.call.number == call->number)
-        call->start_ns = MIN(call->start_ns, entry_time(recorded));
+    const struct record *entry = current_entry(reader, thread);
+    if (!entry || (int32_t)entry->number != call->number)
+        return;
+    tick_scale_refresh(&reader->shared->scale);
+    call->start_ns = MIN(call->end_ns, ticks_to_time(&reader->shared->scale, entry->ticks));
+    CONTAINER_OF(call, struct open_call, call)->entered_by_ns = call->start_ns;
 }
 
 void reader_note_exec(struct reader *reader, struct thread *thread)
 {
-    drain_until_now(reader);
+    if (!calls_of(thread))
+        return;
+    read_until_now(reader, calls_of(thread));
     const struct recorded_call *recorded = innermost(calls_of(thread));
     enum syscall_id id = recorded ? recorded->open.call.info->id : SYSCALL_UNKNOWN;
     if (id == SYSCALL_execve || id == SYSCALL_execveat)
@@ -238,11 +301,13 @@ void reader_note_exec(struct reader *reader, struct thread *thread)
 
 void reader_report_in_flight(struct reader *reader)
 {
-    reader_drain(reader);
+    preview(reader);
     struct thread *thread;
     LIST_FOREACH (thread, &reader->process->threads, siblings) {
-        struct recorded_call *recorded = innermost(calls_of(thread));
-        if (recorded && !may_have_lost_exit(recorded) && is_still_in(thread, &recorded->open))
+        const struct thread_calls *calls = calls_of(thread);
+        struct recorded_call *recorded = innermost(calls);
+        if (recorded && calls->read_to >= calls->written_to && !may_have_lost_exit(recorded) &&
+            is_still_in(thread, &recorded->open))
             report_recorded_in_flight(thread, recorded);
     }
 }

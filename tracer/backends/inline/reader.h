@@ -1,7 +1,8 @@
-/* Reads the records of one process, and reports its calls. */
+/* Reads the records of one process, and reports its calls. A stop does not wait for that: what it
+ * shows is appended to the ring, and what it needs to know is looked up in the unread records. */
 #pragma once
 
-#include "tracer/backends/inline/machine.h"
+#include "tracer/backends/inline/patch_set.h"
 #include "tracer/backends/inline/ticks.h"
 #include "tracer/core/hooks.h"
 
@@ -14,26 +15,29 @@ struct reader_shared {
 
 struct reader;
 
-/* Takes over RING. */
-struct reader *reader_new(struct reader_shared *shared, struct process *process, struct ring *ring);
+/* Takes over RING. PATCH_SET must outlive it. */
+struct reader *reader_new(struct reader_shared *shared, struct process *process, struct ring *ring,
+                          const struct patch_set *patch_set);
 /* Makes the probes stop recording and notifying. */
 void reader_disable_probes(struct reader *reader);
 /* Reports the calls in progress as unfinished. */
 void reader_free(struct reader *reader);
 
-/* As many records as take a few milliseconds to read. */
-enum { READER_BATCH = 16384 };
+/* As many records as take a fraction of a millisecond to read. */
+enum { READER_BATCH = 512 };
 
-/* Reads a batch at most, and returns how many records that was. */
-size_t reader_advance(struct reader *reader);
-bool reader_is_behind(const struct reader *reader);
-/* Reads all that there is. Every function below starts with this. */
-void reader_drain(struct reader *reader);
+/* Reads up to MOST records, and returns how many. */
+size_t reader_advance(struct reader *reader, size_t most);
+/* Why the probes can no longer be trusted, or NULL. */
+const char *reader_defect(const struct reader *reader);
 
 /* Attributes records with KEY to THREAD from now on. False if another thread has that key. */
 bool reader_bind(struct reader *reader, struct thread *thread, uint64_t key);
+/* Reads what is left of its records. */
 void reader_unbind(struct reader *reader, struct thread *thread);
 
+/* CREATOR has made a thread or, if IS_PROCESS, a process that inherits its labels. */
+void reader_note_clone(struct reader *reader, struct thread *creator, bool is_process);
 /* A vfork child has its parent's key, so this ignores that key until THREAD returns from vfork.
  * False if the entry of the vfork was not recorded. */
 bool reader_begin_vfork(struct reader *reader, struct thread *thread);

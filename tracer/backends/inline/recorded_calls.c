@@ -5,6 +5,9 @@
 #include "tracer/policy/policy.h"
 
 #include <errno.h>
+#include <sys/mman.h>
+
+enum { DONTNEED_LOCKED = 24 };
 
 static bool was_closed_since(const struct later_closes *closes, int descriptor)
 {
@@ -46,8 +49,37 @@ void end_recorded_call(struct call_stack *stack, struct open_call *open, bool re
         NOTIFY(thread->process->trace->observers, descriptors_closed, thread, closed);
 }
 
+static void note_defect(struct reader *reader, const char *defect, const char *effect)
+{
+    if (!reader->defect)
+        emit_caveat(reader->process->trace, reader->process, "%s, so %s", defect, effect);
+    reader->defect = defect;
+}
+
+/* Notices the calls after which the records no longer tell the truth. */
+static void check_for_defect(struct thread_calls *calls, int64_t result)
+{
+    struct reader *reader = innermost(calls)->reader;
+    const struct call *call = &calls->stack.top->call;
+    uint32_t advice = call->arguments[2];
+    if (call->info->id == SYSCALL_madvise &&
+        (advice == MADV_DONTNEED || advice == DONTNEED_LOCKED) &&
+        patch_set_overlaps(reader->patch_set, call->arguments[0], call->arguments[1]))
+        note_defect(reader, "it discarded patched code with MADV_DONTNEED",
+                    "calls just after that may be missing");
+    if (!(call->info->traits & TRAIT_CLONES) || result < 0)
+        return;
+    /* Such a child writes to this ring, and may be the first to return. */
+    if (result == 0 || calls->traced_clones == 0)
+        note_defect(reader, "it made a child with CLONE_UNTRACED",
+                    "that child's first calls may be counted as its own");
+    else
+        calls->traced_clones--;
+}
+
 void end_innermost(struct thread_calls *calls, int64_t result)
 {
+    check_for_defect(calls, result);
     calls->stack.top->call.result = result;
     end_recorded_call(&calls->stack, call_stack_pop(&calls->stack), true);
 }
@@ -98,7 +130,7 @@ void note_drops(struct reader *reader, uint16_t drops)
                (struct descriptor_range){0, ~0U});
 }
 
-static struct thread_calls *find_thread_calls(struct reader *reader, uint64_t key)
+struct thread_calls *find_thread_calls(struct reader *reader, uint64_t key)
 {
     if (reader->process->thread_count == 1) /* which may change its key */
         return calls_of(LIST_FIRST(&reader->process->threads));
@@ -115,10 +147,60 @@ static bool is_from_vfork_child(const struct thread_calls *calls, const struct r
              (int64_t)record->values[0] > 0);
 }
 
+static void note_latest(struct thread_calls *calls, const struct record *record, uint64_t position)
+{
+    calls->written_to = MAX(calls->written_to, position + 1);
+    if (record->kind > RECORD_EXIT || position < calls->latest_position)
+        return;
+    calls->latest = *record;
+    calls->latest_position = position;
+}
+
+void preview_record(void *context, const struct record *record, uint64_t position)
+{
+    struct thread_calls *calls = find_thread_calls(context, record->thread);
+    if (calls && record->kind != RECORD_VOID)
+        note_latest(calls, record, position);
+}
+
+static void set_signalled(struct recorded_call *recorded, bool signalled)
+{
+    recorded->open.state = signalled ? CALL_SUSPENDED : CALL_RUNNING;
+    recorded->open.signalled = signalled;
+    recorded->signal_ticks = recorded->reader->ticks;
+}
+
+/* RECORD tells where a stop found the thread: see append_stop. */
+static void apply_stop(struct thread_calls *calls, const struct record *record)
+{
+    struct recorded_call *recorded = innermost(calls);
+    if (!recorded)
+        return;
+    int64_t result = (int64_t)record->values[STOP_RESULT];
+    bool at_call = recorded->open.call.stack_pointer == record->stack;
+    bool returned = at_call && record->values[STOP_PHASE] == PHASE_AFTER_CALL;
+    if (record->kind == RECORD_VFORK) {
+        calls->in_vfork = true;
+    } else if (record->kind == RECORD_SIGNAL) {
+        /* ptrace may yet turn an EINTR into a restart. */
+        if (returned && result != -EINTR)
+            end_innermost(calls, result);
+        else if (at_call || !recorded->open.signalled)
+            set_signalled(recorded, true);
+    } else if (returned) {
+        end_innermost(calls, result);
+    } else if (at_call && record->values[STOP_IN_CALL]) {
+        set_signalled(recorded, false);
+    } else if (at_call) {
+        free(CONTAINER_OF(call_stack_pop(&calls->stack), struct recorded_call,
+                          open)); /* not begun */
+    }
+}
+
 void apply_record(void *context, const struct record *record, uint64_t position)
 {
     struct reader *reader = context;
-    if (record->kind != RECORD_ENTRY && record->kind != RECORD_EXIT)
+    if (record->kind == RECORD_VOID || record->kind > RECORD_VFORK)
         return;
     reader->position = position;
     reader->ticks = record->ticks;
@@ -128,12 +210,16 @@ void apply_record(void *context, const struct record *record, uint64_t position)
         reader->lost += record->kind == RECORD_ENTRY;
         return;
     }
+    note_latest(calls, record, position);
+    calls->read_to = MAX(calls->read_to, position + 1);
     calls->in_vfork = calls->in_vfork && is_from_vfork_child(calls, record);
     if (calls->in_vfork)
         return;
     /* An exit with no entry is of a call that was not selected, or that ptrace is timing. */
     if (record->kind == RECORD_ENTRY)
         begin_call(reader, calls, record);
+    else if (record->kind != RECORD_EXIT)
+        apply_stop(calls, record);
     else if (call_stack_return(&calls->stack, 0, record->stack))
         end_innermost(calls, (int64_t)record->values[0]);
 }

@@ -4,15 +4,21 @@
 
 #define IN_USE "a thread or a signal handler is still in the stubs"
 
-static bool handler_returns_to_trampoline(const struct patch_session *session)
+/* As fixed_addresses, but spares the search of the stacks if no handler has interrupted a stub. */
+static const address_list *addresses_in_use(struct patch_session *session)
 {
-    address_list returns = session->patch_set->handler_may_be_in_stubs
-                               ? resume_addresses(session, OF_SIGNAL_FRAMES)
-                               : (address_list){0};
+    return session->patch_set->handler_may_be_in_stubs ? fixed_addresses(session)
+                                                       : &session->fixed_addresses;
+}
+
+static bool handler_returns_to_trampoline(struct patch_session *session)
+{
+    const address_list *returns = addresses_in_use(session);
+    if (!returns)
+        return true;
     bool found = false;
-    ARRAY_FOREACH (address, &returns)
+    ARRAY_FOREACH (address, returns)
         found |= trampoline_origin(session->patch_set, session->tid, *address) != 0;
-    free(returns.items);
     return found;
 }
 
@@ -21,43 +27,41 @@ static bool handler_returns_to_trampoline(const struct patch_session *session)
 struct patch_result remove_patches(struct patch_session *session)
 {
     const struct patch_set *patch_set = session->patch_set;
-    struct thread *thread;
     struct thread_regs regs;
     end_injection(session);
     if ((session->left_its_stop && !read_thread_regs(session->injected->identity.tid, &regs)) ||
         handler_returns_to_trampoline(session))
         return RETRY_BECAUSE(IN_USE);
-    LIST_FOREACH (thread, &session->process->threads, siblings) {
-        pid_t tid = thread->identity.tid;
-        uint64_t origin = read_thread_regs(tid, &regs) && !regs.restarts
-                              ? trampoline_origin(patch_set, tid, regs.address)
-                              : 0;
+    ARRAY_FOREACH (held, &session->threads) {
+        uint64_t origin = held->regs.restarts
+                              ? 0
+                              : trampoline_origin(patch_set, session->tid, held->regs.address);
         if (origin)
-            move_thread(tid, origin);
+            move_held_thread(held, origin);
     }
     ARRAY_FOREACH (patched, &patch_set->objects)
-        if (!stubs_revert(patched->stubs, session->memory))
-            return FAIL_BECAUSE("its memory cannot be written");
-    LIST_FOREACH (thread, &session->process->threads, siblings) {
-        pid_t tid = thread->identity.tid;
-        const struct patched_object *inside =
-            read_thread_regs(tid, &regs) ? patch_set_find_stubs(patch_set, regs.address) : NULL;
-        if (inside)
-            move_out_of_stubs(tid, inside->stubs, false);
+        if (!stubs_revert(patched->stubs, session->tid, session->memory))
+            return RETRY_BECAUSE("its code cannot be restored");
+    ARRAY_FOREACH (held, &session->threads) {
+        pid_t tid = held->thread->identity.tid;
+        const struct patched_object *inside = patch_set_find_stubs(patch_set, held->regs.address);
+        if (inside && !held->parked && move_out_of_stubs(tid, inside->stubs, false).moved)
+            read_thread_regs(tid, &held->regs);
     }
     session->code_is_restored = true;
     return PATCH_OK;
 }
 
-static bool stubs_are_in_use(const struct patch_session *session)
+static bool stubs_are_in_use(struct patch_session *session)
 {
-    const struct patch_set *patch_set = session->patch_set;
-    address_list addresses = resume_addresses(
-        session, OF_THREADS | (patch_set->handler_may_be_in_stubs ? OF_SIGNAL_FRAMES : 0));
+    const address_list *addresses = addresses_in_use(session);
+    if (!addresses)
+        return true;
     bool found = false;
-    ARRAY_FOREACH (address, &addresses)
-        found |= patch_set_find_stubs(patch_set, *address) != NULL;
-    free(addresses.items);
+    ARRAY_FOREACH (address, addresses)
+        found |= patch_set_find_stubs(session->patch_set, *address) != NULL;
+    ARRAY_FOREACH (held, &session->threads)
+        found |= patch_set_find_stubs(session->patch_set, held->regs.address) != NULL;
     return found;
 }
 
@@ -81,6 +85,8 @@ struct patch_result remove_mappings(struct patch_session *session)
 
     maps_free(&session->scan.maps);
     session->scan.maps = maps_read(session->tid);
+    if (session->scan.maps.mappings.count == 0)
+        return RETRY_BECAUSE(NOT_READABLE);
     long error = 0;
     while (patch_set->objects.count > 0 && error == 0) {
         struct stubs *stubs = patch_set->objects.items[patch_set->objects.count - 1].stubs;

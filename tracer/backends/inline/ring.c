@@ -42,8 +42,8 @@ static enum interest interest_of(const struct selection *selection, const struct
         return INTEREST_NONE;
     if (selection_has(selection, call))
         return INTEREST_SELECTED;
-    if (call->traits & (TRAIT_CLOSES_DESCRIPTORS | TRAIT_CLONES))
-        return INTEREST_LABELS;
+    if (call->traits & (TRAIT_CLOSES_DESCRIPTORS | TRAIT_CLONES) || call->id == SYSCALL_madvise)
+        return INTEREST_BOOKKEEPING;
     return can_fail_with_false_eintr(call) ? INTEREST_IF_THREADED : INTEREST_NONE;
 }
 
@@ -113,7 +113,7 @@ struct ring *ring_open(struct rings *rings, int descriptor, const struct wanted_
     struct ring *ring = (struct ring *)memory;
     *SHARED(ring, uint8_t, RING_ALWAYS) = 1;
     enable_calls(ring, wanted, INTEREST_SELECTED);
-    enable_calls(ring, wanted, INTEREST_LABELS);
+    enable_calls(ring, wanted, INTEREST_BOOKKEEPING);
     add_to_robust_list(rings, ring);
     return ring;
 }
@@ -247,6 +247,24 @@ uint64_t ring_look_ahead(const struct ring *ring, uint64_t position, record_read
             resume = MIN(resume, position);
     }
     return resume;
+}
+
+uint64_t ring_head(const struct ring *ring)
+{
+    return ring->next + backlog(ring, ring->next);
+}
+
+void ring_append(struct ring *ring, struct record record)
+{
+    /* Half of the slack is enough for the probes. */
+    if (ring_head(ring) - (ring->hole_count ? ring->holes[0] : ring->next) >=
+        (CELL_LIMIT + CELL_COUNT) / 2) {
+        ++*SHARED(ring, uint32_t, RING_DROPS);
+        *SHARED(ring, uint64_t, RING_LOST_ENTRIES) += record.kind == RECORD_ENTRY;
+        return;
+    }
+    record.drops = ring_drops(ring);
+    memcpy((void *)cell_at(ring, (*SHARED(ring, uint64_t, RING_HEAD))++), &record, sizeof record);
 }
 
 void ring_void_cell(struct ring *ring, uint64_t position)

@@ -24,7 +24,7 @@ struct record {
 enum interest {
     INTEREST_NONE,
     INTEREST_SELECTED,
-    INTEREST_LABELS,
+    INTEREST_BOOKKEEPING,
     /* A tracee is sent even the signals that it ignores. If one wakes a thread and another dequeues
      * it, the first fails with EINTR without a ptrace-stop, so only a probe can notice. */
     INTEREST_IF_THREADED,
@@ -34,7 +34,7 @@ struct wanted_calls {
     uint8_t interest[CALL_NUMBERS + 1];
 };
 
-/* The selected calls, and the few without which those would be mislabelled. */
+/* The selected calls, and the few without which those would be mislabelled or missed. */
 struct wanted_calls wanted_calls_of(const struct selection *selection);
 
 static inline enum interest interest_in(const struct wanted_calls *wanted, uint32_t number)
@@ -71,7 +71,12 @@ size_t ring_drain(struct ring *ring, size_t most, record_reader *read, void *con
 uint64_t ring_look_ahead(const struct ring *ring, uint64_t position, record_reader *read,
                          void *context);
 
-/* Releases a cell whose thread was moved out of the probe before it had filled the cell. */
+/* The position that the next record will have. */
+uint64_t ring_head(const struct ring *ring);
+/* Appends as a probe does, and sets the record's drops. */
+void ring_append(struct ring *ring, struct record record);
+/* Releases a cell that was read out of turn, or whose thread was moved out of the probe before it
+ * had filled the cell. */
 void ring_void_cell(struct ring *ring, uint64_t position);
 
 uint16_t ring_drops(const struct ring *ring);

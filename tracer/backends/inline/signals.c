@@ -10,10 +10,12 @@ static void handle_notification(struct inline_process *inlined, struct thread *t
                                 const struct notification *notification)
 {
     if (notification->reason == NOTIFY_MAPPED_CODE) {
-        if (inlined->goal != GOAL_PROBES || !inline_has_new_code(inlined))
-            return;
-        inline_use_probes(inlined);
-    } else if (notification->reason == NOTIFY_THREAD_POINTER) {
+        mapped_files_forget(&inlined->files, notification->mapped_address);
+        if (inlined->goal == GOAL_PROBES)
+            inline_analyse(inlined, thread);
+        return;
+    }
+    if (notification->reason == NOTIFY_THREAD_POINTER) {
         uint64_t key = thread_key(thread->identity.tid, notification->thread_pointer);
         if (key && inlined->process->thread_count == 1 && reader_bind(inlined->reader, thread, key))
             return;
@@ -72,8 +74,25 @@ static void leave_stubs(struct inline_process *inlined, struct thread *thread,
     read_thread_regs(tid, regs);
 }
 
-bool inline_handle_signal(struct inline_process *inlined, struct thread *thread, int signal)
+/* A probe reads the thread pointer and writes below the stack, which the program need not allow.
+ * The thread goes on from the original code, once that is restored. */
+static bool survive_fault(struct inline_process *inlined, struct thread *thread,
+                          const struct stubs *stubs, const struct thread_regs *regs)
 {
+    if (!is_in_probe(stubs, regs->address) || !is_probing(inlined) || inlined->shares_memory)
+        return false;
+    struct stub_exit stub_exit = move_out_of_stubs(thread->identity.tid, stubs, true);
+    if (stub_exit.moved)
+        reader_add_missed_record(inlined->reader, thread, &stub_exit);
+    inline_use_stops(inlined, regs->thread_pointer ? "a probe faulted" : NO_THREAD_POINTER);
+    hold_process_and_thread(thread);
+    return true;
+}
+
+bool inline_handle_signal(struct inline_process *inlined, struct thread *thread,
+                          const siginfo_t *info)
+{
+    int signal = info->si_signo;
     pid_t tid = thread->identity.tid;
     struct thread_regs regs;
     if (signal == SIGCONT && inlined->goal == GOAL_PROBES && !is_probing(inlined))
@@ -81,6 +100,9 @@ bool inline_handle_signal(struct inline_process *inlined, struct thread *thread,
     if (patch_set_is_empty(&inlined->patch_set) || !read_thread_regs(tid, &regs))
         return false;
     const struct patched_object *inside = patch_set_find_stubs(&inlined->patch_set, regs.address);
+    if (inside && (signal == SIGSEGV || signal == SIGBUS) && info->si_code > 0 &&
+        survive_fault(inlined, thread, inside->stubs, &regs))
+        return true;
     if (inside && signal == NOTIFY_SIGNAL) {
         struct notification notification = take_notification(tid, inside->stubs);
         if (notification.reason == NOTIFY_EINTR && is_probing(inlined))

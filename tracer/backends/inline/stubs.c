@@ -3,10 +3,18 @@
 #include "base/memory.h"
 #include "tracer/os/memory.h"
 
+#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
 enum { LARGEST_STUBS = 64 << 20, BUFFER_SIZE = 4096 };
+
+bool is_memfd(const struct mapping *mapping, const char *name)
+{
+    static const char prefix[] = "/memfd:";
+    return strncmp(mapping->path, prefix, strlen(prefix)) == 0 &&
+           strncmp(mapping->path + strlen(prefix), name, strlen(name)) == 0;
+}
 
 static bool journal_is_valid(const struct stubs *stubs)
 {
@@ -22,17 +30,17 @@ static bool journal_is_valid(const struct stubs *stubs)
     return true;
 }
 
-struct stubs *stubs_read(pid_t tid, uint64_t address, size_t size)
+struct stubs *stubs_parse(uint64_t address, size_t size, const uint8_t *image, size_t image_size)
 {
     struct stubs *stubs = NEW(struct stubs);
     *stubs = (struct stubs){.address = address, .size = size, .users = 1};
     struct stubs_header header;
-    if (read_memory(tid, address, &header, sizeof header) != sizeof header ||
-        memcmp(header.magic, STUBS_MAGIC, sizeof header.magic) != 0)
+    if (image_size < sizeof header || memcmp(image, STUBS_MAGIC, sizeof header.magic) != 0)
         return stubs;
+    memcpy(&header, image, sizeof header);
     size_t points_size = header.point_count * sizeof(struct stub_point);
     size_t journal_size = points_size + header.patch_count * sizeof(struct patch);
-    if (header.code_end + journal_size > MIN(size, LARGEST_STUBS))
+    if (header.code_end + journal_size > image_size)
         return stubs;
 
     stubs->code_end = header.code_end;
@@ -40,10 +48,19 @@ struct stubs *stubs_read(pid_t tid, uint64_t address, size_t size)
     stubs->patches = (struct patch *)(stubs->points + header.point_count);
     stubs->point_count = header.point_count;
     stubs->patch_count = header.patch_count;
-    if (read_memory(tid, address + header.code_end, stubs->points, journal_size) != journal_size ||
-        !journal_is_valid(stubs))
+    memcpy(stubs->points, image + header.code_end, journal_size);
+    if (!journal_is_valid(stubs))
         stubs->point_count = stubs->patch_count = 0;
     return stubs;
+}
+
+struct stubs *stubs_read(pid_t tid, uint64_t address, size_t size)
+{
+    size_t wanted = MIN(size, LARGEST_STUBS);
+    AUTO_FREE uint8_t *image = allocated(malloc(wanted));
+    errno = 0;
+    size_t image_size = read_memory(tid, address, image, wanted);
+    return errno == ETIMEDOUT ? NULL : stubs_parse(address, size, image, image_size);
 }
 
 void stubs_release(struct stubs *stubs)
@@ -88,8 +105,13 @@ const struct patch *stubs_trampoline(const struct stubs *stubs, uint64_t address
 
 /* The block of a process's memory that was read last. Neighbouring patches mostly share one. */
 struct page_buffer {
+    /* Code that is known to be on a local file system is read through MEMORY. With a TID, anything
+     * may have been mapped there since, and the read has a deadline. */
     int memory;
+    pid_t tid;
+    bool timed_out;
     uint64_t address; /* 0 if none */
+    bool readable;
     uint8_t bytes[BUFFER_SIZE];
 };
 
@@ -97,12 +119,35 @@ static bool memory_matches(struct page_buffer *buffer, const struct patch *patch
                            const uint8_t *expected)
 {
     uint64_t offset = patch->address % BUFFER_SIZE, block = patch->address - offset;
-    if (block != buffer->address)
-        buffer->address =
-            pread(buffer->memory, buffer->bytes, BUFFER_SIZE, (off_t)block) == BUFFER_SIZE ? block
-                                                                                           : 0;
-    return buffer->address && offset + patch->size <= BUFFER_SIZE &&
+    if (block != buffer->address) {
+        errno = 0;
+        buffer->address = block;
+        buffer->readable =
+            buffer->tid
+                ? read_memory(buffer->tid, block, buffer->bytes, BUFFER_SIZE) == BUFFER_SIZE
+                : pread(buffer->memory, buffer->bytes, BUFFER_SIZE, (off_t)block) == BUFFER_SIZE;
+        buffer->timed_out |= errno == ETIMEDOUT;
+    }
+    return buffer->readable && offset + patch->size <= BUFFER_SIZE &&
            memcmp(buffer->bytes + offset, expected, patch->size) == 0;
+}
+
+/* The two bytes of a short jump could match by chance, so its trampoline must match too. */
+static bool is_in_place(struct page_buffer *buffer, const struct stubs *stubs, size_t index)
+{
+    const struct patch *patch = &stubs->patches[index];
+    return memory_matches(buffer, patch, patch->patched) &&
+           (patch->size == MAX_PATCH_SIZE ||
+            (index > 0 && memory_matches(buffer, patch - 1, patch[-1].patched)));
+}
+
+bool stubs_may_be_reached(const struct stubs *stubs, pid_t tid)
+{
+    struct page_buffer buffer = {.tid = tid};
+    for (size_t i = 0; i < stubs->patch_count; i++)
+        if (is_in_place(&buffer, stubs, i))
+            return true;
+    return buffer.timed_out;
 }
 
 static bool write_patch(int memory, const struct patch *patch, const uint8_t *bytes)
@@ -129,18 +174,13 @@ bool stubs_apply(const struct stubs *stubs, int memory)
     return true;
 }
 
-bool stubs_revert(const struct stubs *stubs, int memory)
+bool stubs_revert(const struct stubs *stubs, pid_t tid, int memory)
 {
-    struct page_buffer buffer = {.memory = memory};
-    /* The first patch is a long jump and is reverted last, so it shows whether any are applied. The
-     * two bytes of a short jump could match by chance. */
-    if (stubs->patch_count == 0 ||
-        !memory_matches(&buffer, stubs->patches, stubs->patches[0].patched))
-        return true;
+    struct page_buffer buffer = {.tid = tid};
     for (size_t i = stubs->patch_count; i-- > 0;) {
         const struct patch *patch = &stubs->patches[i];
-        if (memory_matches(&buffer, patch, patch->patched) &&
-            !write_patch(memory, patch, patch->original))
+        bool in_place = is_in_place(&buffer, stubs, i);
+        if (buffer.timed_out || (in_place && !write_patch(memory, patch, patch->original)))
             return false;
     }
     return true;

@@ -2,15 +2,15 @@
  * to take them out again, so that any later lattrace can. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <sys/types.h>
+#include "tracer/os/maps.h"
 
 /* The names of the memfds, by which leftovers are found in a process's maps. */
 #define STUBS_NAME "lattrace-stubs"
 #define RING_NAME "lattrace-ring"
 #define STUBS_MAGIC "lattrace stubs1"
+
+/* Whether MAPPING is of the memfd called NAME. */
+bool is_memfd(const struct mapping *mapping, const char *name);
 
 enum { MAX_PATCH_SIZE = 5 };
 
@@ -51,7 +51,9 @@ struct stubs {
     unsigned users; /* forks share them */
 };
 
-/* What is mapped at ADDRESS. A journal that is missing or makes no sense reads as empty. */
+/* From the IMAGE of what is mapped at ADDRESS. A journal that makes no sense reads as empty. */
+struct stubs *stubs_parse(uint64_t address, size_t size, const uint8_t *image, size_t image_size);
+/* Likewise from the process. NULL if it could not be read in time. */
 struct stubs *stubs_read(pid_t tid, uint64_t address, size_t size);
 void stubs_release(struct stubs *stubs);
 
@@ -62,9 +64,11 @@ const struct stub_point *stubs_interior(const struct stubs *stubs, uint64_t orig
 const struct patch *stubs_trampoline(const struct stubs *stubs, uint64_t address);
 
 bool patch_is_applied(const struct patch *patch, pid_t tid);
+/* False only if no jump to STUBS is left in the process. */
+bool stubs_may_be_reached(const struct stubs *stubs, pid_t tid);
 
 /* MEMORY is the open mem file of a process whose threads are all stopped. This writes nothing
  * unless all the code is as in the file. */
 bool stubs_apply(const struct stubs *stubs, int memory);
-/* Skips addresses that no longer hold their patch, as after dlclose. */
-bool stubs_revert(const struct stubs *stubs, int memory);
+/* Skips addresses that no longer hold their patch, as after dlclose or MADV_DONTNEED. */
+bool stubs_revert(const struct stubs *stubs, pid_t tid, int memory);

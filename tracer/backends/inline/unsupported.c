@@ -1,6 +1,12 @@
 /* In place of the rest of this directory, where it cannot be built. */
+#include "tracer/backends/inline/host.h"
 #include "tracer/backends/ptrace/backend.h"
 #include "tracer/core/hooks.h"
+
+const char *inline_check_host(void)
+{
+    return "--inline needs x86-64, and a build with libzydis-dev and libdw-dev";
+}
 
 static void *open_if_asked(struct trace *trace, char **error UNUSED)
 {
@@ -10,7 +16,7 @@ static void *open_if_asked(struct trace *trace, char **error UNUSED)
 static void process_started(void *self UNUSED, struct process *process,
                             const struct origin *origin UNUSED)
 {
-    ptrace_explain_fallback(process, "this lattrace was built without Zydis, or not for x86-64");
+    ptrace_explain_fallback(process, inline_check_host());
 }
 
 const struct backend inline_backend = {

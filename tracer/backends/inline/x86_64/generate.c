@@ -189,15 +189,14 @@ static void append_moved(struct generator *generator, const struct instruction *
         append_exit_probes(generator, site);
 }
 
-static void add_patch(struct generator *generator, uint64_t address, uint64_t target, size_t size,
-                      uint64_t trampoline_from)
+static void add_patch(struct generator *generator, uint64_t address, const uint8_t *original,
+                      uint64_t target, size_t size, uint64_t trampoline_from)
 {
     uint64_t bias = generator->placement.bias;
-    const struct section *code = object_section(generator->plan->object, address);
     struct patch patch = {.address = address + bias,
                           .trampoline_from = trampoline_from ? trampoline_from + bias : 0,
                           .size = size};
-    memcpy(patch.original, code->bytes + (address - code->start), MIN(size, code->end - address));
+    memcpy(patch.original, original, size);
     patch.patched[0] = size == JUMP_SIZE ? OPCODE_JUMP : OPCODE_SHORT_JUMP;
     put_displacement(generator, patch.patched + 1, patch.address + size, target);
     ARRAY_PUSH(&generator->patches, patch);
@@ -224,11 +223,12 @@ static void append_stub(struct generator *generator, const struct window *window
     const struct instruction *last = first + window->count - 1;
     align(generator);
     if (window->trampoline) {
-        add_patch(generator, window->trampoline, here(generator), JUMP_SIZE, first->address);
-        add_patch(generator, first->address, window->trampoline + generator->placement.bias,
-                  SHORT_JUMP_SIZE, 0);
+        add_patch(generator, window->trampoline, window->trampoline_original, here(generator),
+                  JUMP_SIZE, first->address);
+        add_patch(generator, first->address, window->original,
+                  window->trampoline + generator->placement.bias, SHORT_JUMP_SIZE, 0);
     } else {
-        add_patch(generator, first->address, here(generator), JUMP_SIZE, 0);
+        add_patch(generator, first->address, window->original, here(generator), JUMP_SIZE, 0);
     }
 
     if (first->kind == INSTRUCTION_CALL) {

@@ -2,27 +2,32 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "tracer/backends/inline/eligibility.h"
 #include "tracer/backends/inline/x86_64/probes.h"
 #include "tracer/backends/inline/x86_64/registers.h"
 #include "tracer/os/memory.h"
+#include "tracer/os/signals.h"
 
 #include <errno.h>
 #include <linux/rseq.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define STOP_TIMEOUT_NS (2 * NS_PER_S)
+#define STOP_TIMEOUT_NS (250 * NS_PER_MS)
 #define POLL_INTERVAL_NS NS_PER_MS
 
 enum { GET_RSEQ_CONFIGURATION = 0x420f, GET_SYSCALL_USER_DISPATCH_CONFIG = 0x4211 };
+enum { SET_SYSCALL_USER_DISPATCH = 59, SENT_BY_USER_DISPATCH = 2 };
 enum {
     SYSCALL_STOP = SIGTRAP | 0x80,
     EVENT_STOP = SIGTRAP | PTRACE_EVENT_STOP << 8,
     NOT_STOPPED = -1,
+    INTERCEPTED = -2, /* a signal-delivery-stop for the SIGSYS that our own call caused */
 };
 
 /* On the thread's stack, below its red zone. */
@@ -76,25 +81,35 @@ bool cave_clean(const struct code_cave *cave, int memory)
     return write_at(memory, cave->address, cave->original, sizeof cave->original);
 }
 
-bool has_syscall_user_dispatch(pid_t tid)
+const char *find_syscall_user_dispatch(pid_t tid, bool catches_sigsys)
 {
     uint64_t configuration[4] = {0};
-    syscall(SYS_ptrace, GET_SYSCALL_USER_DISPATCH_CONFIG, tid, sizeof configuration, configuration);
-    return configuration[0] != 0;
+    if (syscall(SYS_ptrace, GET_SYSCALL_USER_DISPATCH_CONFIG, tid, sizeof configuration,
+                configuration) == 0)
+        return configuration[0] ? INTERCEPTS_CALLS : NULL;
+    /* Linux 5.11 to 6.3 have the feature but do not say who uses it, and none says of a thread
+     * that is parked. */
+    if (catches_sigsys && prctl(SET_SYSCALL_USER_DISPATCH, 0, 0, 0, 0) == 0)
+        return "it catches SIGSYS, so it may intercept its own system calls";
+    return NULL;
 }
 
-/* After injected code, the kernel would not abort the interrupted rseq critical section. */
-static bool is_in_restartable_sequence(pid_t tid, uint64_t address)
+bool may_be_in_restartable_sequence(pid_t tid)
 {
     uint64_t configuration[3] = {0}, descriptor = 0;
+    struct user_regs_struct registers;
     struct rseq_cs sequence = {0};
-    syscall(SYS_ptrace, GET_RSEQ_CONFIGURATION, tid, sizeof configuration, configuration);
-    if (configuration[0])
-        read_memory(tid, configuration[0] + offsetof(struct rseq, rseq_cs), &descriptor,
-                    sizeof descriptor);
-    if (descriptor)
-        read_memory(tid, descriptor, &sequence, sizeof sequence);
-    return address - sequence.start_ip < sequence.post_commit_offset;
+    /* A critical section may make no system call. Before Linux 5.13, that is the only proof. */
+    if (!get_registers(tid, &registers) || (int32_t)registers.orig_rax >= 0)
+        return false;
+    if (syscall(SYS_ptrace, GET_RSEQ_CONFIGURATION, tid, sizeof configuration, configuration) < 0)
+        return syscall(SYS_rseq, NULL, 0, 0, 0) == 0 || errno != ENOSYS;
+    if (configuration[0] && read_memory(tid, configuration[0] + offsetof(struct rseq, rseq_cs),
+                                        &descriptor, sizeof descriptor) != sizeof descriptor)
+        return true;
+    return descriptor &&
+           (read_memory(tid, descriptor, &sequence, sizeof sequence) != sizeof sequence ||
+            registers.rip - sequence.start_ip < sequence.post_commit_offset);
 }
 
 /* During these calls, PTRACE_GETSIGMASK before Linux 5.1 gives the call's temporary mask. */
@@ -106,13 +121,16 @@ static bool has_temporary_mask(const struct user_regs_struct *registers)
            number == SYS_io_uring_enter;
 }
 
-/* Signals stay pending until the registers are restored, and then interrupt the original call. */
+/* Signals stay pending until the registers are restored, and then interrupt the original call.
+ * SIGSYS is left as it is: if an intercepted call finds it blocked, the kernel resets its handler.
+ */
 static void block_signals(struct injection *injection)
 {
-    uint64_t all = ~UINT64_C(0);
+    uint64_t all = ~SIGNAL_BIT(SIGSYS);
     if (injection->masked ||
         ptrace(PTRACE_GETSIGMASK, injection->tid, sizeof all, &injection->recovery.mask) != 0)
         return;
+    all |= injection->recovery.mask;
     injection->recovery.how = SIG_SETMASK;
     injection->masked = store_recovery(injection) &&
                         ptrace(PTRACE_SETSIGMASK, injection->tid, sizeof all, &all) == 0;
@@ -143,7 +161,6 @@ struct injection *injection_begin(pid_t tid, int memory, const struct code_cave 
     struct injection injection = {.tid = tid, .memory = memory, .cave = *cave, .stop = EVENT_STOP};
     const struct user_regs_struct *registers = &injection.original;
     if (!get_registers(tid, &injection.original) ||
-        is_in_restartable_sequence(tid, registers->rip) ||
         (has_temporary_mask(registers) && (int64_t)registers->rax == -EINTR))
         return NULL;
 
@@ -169,6 +186,10 @@ static int await_stop(pid_t tid)
         siginfo_t child = {0};
         if (waitid(P_PID, tid, &child, WEXITED | WNOWAIT | WNOHANG | __WALL) != 0)
             break;
+        siginfo_t signal;
+        if (child.si_status == SIGSYS && ptrace(PTRACE_GETSIGINFO, tid, 0, &signal) == 0 &&
+            signal.si_code == SENT_BY_USER_DISPATCH)
+            return INTERCEPTED;
         if (child.si_pid)
             return child.si_code == CLD_TRAPPED ? child.si_status : NOT_STOPPED;
         sigtimedwait(&child_signal, NULL, &pause);
@@ -178,7 +199,8 @@ static int await_stop(pid_t tid)
 
 static bool in_expected_stop(const struct injection *injection)
 {
-    return injection->stop == SYSCALL_STOP || injection->stop == EVENT_STOP;
+    return injection->stop == SYSCALL_STOP || injection->stop == EVENT_STOP ||
+           injection->stop == INTERCEPTED;
 }
 
 static bool run_to(struct injection *injection, int stop)
@@ -188,6 +210,8 @@ static bool run_to(struct injection *injection, int stop)
         injection->stop = await_stop(injection->tid);
         if (injection->stop == stop)
             return true;
+        if (injection->stop == INTERCEPTED)
+            break;
     }
     return false;
 }
@@ -201,7 +225,7 @@ static long run_call(struct injection *injection, struct user_regs_struct regist
     if (!has_temporary_mask(&injection->original))
         block_signals(injection);
     if (!run_to(injection, SYSCALL_STOP))
-        return -EINTR;
+        return injection->stop == INTERCEPTED ? -ENOSYS : -EINTR;
     block_signals(injection);
     if (!run_to(injection, SYSCALL_STOP) || !get_registers(injection->tid, &registers))
         return -EINTR;
@@ -263,7 +287,7 @@ bool injection_end(struct injection *injection)
 {
     /* The kernel restarts a call only on its signal-delivery path, so end in a PTRACE_EVENT_STOP,
      * which is on that path. */
-    if (injection->stop == SYSCALL_STOP) {
+    if (injection->stop == SYSCALL_STOP || injection->stop == INTERCEPTED) {
         ptrace(PTRACE_INTERRUPT, injection->tid, 0, 0);
         run_to(injection, EVENT_STOP);
     }

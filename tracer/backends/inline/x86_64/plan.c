@@ -4,10 +4,16 @@
 #include "tracer/backends/inline/x86_64/registers.h"
 
 #include <inttypes.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <sys/user.h>
 
-enum { LONGEST_WINDOW = 6, SHORT_REACH = 127, MAX_INSTRUCTIONS_TO_EXIT = 3 };
+enum {
+    LONGEST_INSTRUCTION = 15,
+    LONGEST_WINDOW = 6,
+    SHORT_REACH = 127,
+    MAX_INSTRUCTIONS_TO_EXIT = 3
+};
 
 struct planner {
     struct plan *plan;
@@ -66,7 +72,9 @@ static void add_window(struct planner *planner, struct instruction *first, size_
                        size_t overwritten, uint64_t trampoline)
 {
     struct plan *plan = planner->plan;
-    ARRAY_PUSH(&plan->windows, (struct window){plan->instructions.count, count, trampoline});
+    ARRAY_PUSH(&plan->windows, (struct window){.first = plan->instructions.count,
+                                               .count = count,
+                                               .trampoline = trampoline});
     for (size_t i = 0; i < count; i++) {
         first[i].can_repeat = instructions_can_repeat(first, i + 1);
         ARRAY_PUSH(&plan->instructions, first[i]);
@@ -90,10 +98,11 @@ static size_t find_window(const struct planner *planner, struct instruction *nee
     return 0;
 }
 
+/* MADV_DONTNEED restores whole pages, and must not leave a jump without its trampoline. */
 static bool can_place_trampoline(uint64_t from, uint64_t trampoline)
 {
     return trampoline + SHORT_REACH >= from && trampoline <= from + SHORT_REACH &&
-           is_within_page(trampoline, JUMP_SIZE);
+           trampoline / PAGE_SIZE == from / PAGE_SIZE && is_within_page(trampoline, JUMP_SIZE);
 }
 
 static uint64_t trampoline_in_padding(struct planner *planner, struct instruction *at,
@@ -118,7 +127,7 @@ static uint64_t trampoline_by_eviction(struct planner *planner, struct instructi
                                        uint64_t from)
 {
     uint64_t trampoline = at->address + JUMP_SIZE;
-    if (!can_place_trampoline(from, trampoline) || !is_within_page(at->address, JUMP_SIZE))
+    if (!can_place_trampoline(from, trampoline) || !is_within_page(at->address, 2 * JUMP_SIZE))
         return 0;
     for (size_t count = 1; count <= LONGEST_WINDOW; count++) {
         if (freed_bytes(planner, at, count) >= 2 * JUMP_SIZE) {
@@ -288,12 +297,33 @@ static uint64_t find_windows(struct planner *planner)
     return 0;
 }
 
+static void copy_original(uint8_t *copy, const struct object *object, uint64_t address)
+{
+    const struct section *code = object_section(object, address);
+    memcpy(copy, code->bytes + (address - code->start), MIN(JUMP_SIZE, code->end - address));
+}
+
+/* A file that stayed mapped would keep its file system busy. */
+static void copy_code(struct plan *plan, const struct object *object)
+{
+    ARRAY_FOREACH (window, &plan->windows) {
+        copy_original(window->original, object, plan->instructions.items[window->first].address);
+        if (window->trampoline)
+            copy_original(window->trampoline_original, object, window->trampoline);
+    }
+    uint8_t *next = plan->code =
+        allocated(calloc(plan->instructions.count + 1, LONGEST_INSTRUCTION));
+    ARRAY_FOREACH (instruction, &plan->instructions) {
+        instruction->bytes = memcpy(next, instruction->bytes, instruction->length);
+        next += instruction->length;
+    }
+}
+
 struct plan *plan_make(const struct object *object, const struct wanted_calls *wanted,
                        char **fallback_reason)
 {
     struct planner planner = {.plan = NEW(struct plan), .disassembly = disassembly_make(object)};
     planner.claimed = allocated(calloc(planner.disassembly.instructions.count + 1, 1));
-    planner.plan->object = object;
     planner.plan->cp_syscall = planner.disassembly.cp_syscall;
 
     uint64_t unpatchable = find_sites(&planner, wanted);
@@ -315,6 +345,7 @@ struct plan *plan_make(const struct object *object, const struct wanted_calls *w
         plan_free(planner.plan);
         return NULL;
     }
+    copy_code(planner.plan, object);
     free(plan_generate(planner.plan, (struct placement){0}, &planner.plan->stubs_size));
     return planner.plan;
 }
@@ -331,6 +362,7 @@ void plan_free(struct plan *plan)
     free(plan->sites.items);
     free(plan->windows.items);
     free(plan->instructions.items);
+    free(plan->code);
     free(plan);
 }
 

@@ -21,13 +21,14 @@ struct syscall_site {
 struct window {
     size_t first, count; /* in the plan's instructions */
     uint64_t trampoline; /* if only a short jump fits here, the long jump it leads to; else 0 */
+    uint8_t original[JUMP_SIZE], trampoline_original[JUMP_SIZE];
 };
 
 struct plan {
-    const struct object *object;
     ARRAY_OF(struct syscall_site) sites; /* by address */
     ARRAY_OF(struct window) windows; /* one that holds a trampoline precedes the one that uses it */
     ARRAY_OF(struct instruction) instructions;
+    uint8_t *code; /* the bytes of those */
     uint64_t cp_syscall;
     size_t stubs_size;
 };

@@ -8,9 +8,11 @@
 
 #include <asm/prctl.h>
 #include <cpuid.h>
+#include <errno.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 #include <x86intrin.h>
 
 enum { LAHF_FLAGS = 0xd5, OVERFLOW_FLAG = 0x800, USER_CODE_SEGMENT = 0x33 };
@@ -23,15 +25,10 @@ uint64_t machine_ticks(void)
     return __rdtsc();
 }
 
-bool machine_ticks_are_steady(void)
+bool machine_ticks_are_invariant(void)
 {
-    AUTO_FREE char *source =
-        read_whole_file("/sys/devices/system/clocksource/clocksource0/current_clocksource");
-    if (source && strcmp(source, "tsc\n") == 0)
-        return true;
     unsigned eax, ebx, ecx, edx;
-    bool invariant = __get_cpuid(0x80000007, &eax, &ebx, &ecx, &edx) && edx & 1 << 8;
-    return invariant && (!source || strcmp(source, "kvm-clock\n") == 0);
+    return __get_cpuid(0x80000007, &eax, &ebx, &ecx, &edx) && edx & 1 << 8;
 }
 
 static struct record entry_of(const struct user_regs_struct *registers)
@@ -73,6 +70,13 @@ bool read_thread_regs(pid_t tid, struct thread_regs *regs)
     return true;
 }
 
+struct thread_regs regs_in_call(const struct call *call)
+{
+    return (struct thread_regs){.address = call->instruction_pointer - SYSCALL_SIZE,
+                                .stack_pointer = call->stack_pointer,
+                                .restarts = true};
+}
+
 uint64_t thread_key(pid_t tid, uint64_t thread_pointer)
 {
     uint64_t key = 0;
@@ -96,6 +100,12 @@ void move_thread(pid_t tid, uint64_t address)
         return;
     set_next_address(&registers, address);
     set_registers(tid, &registers);
+}
+
+bool is_in_probe(const struct stubs *stubs, uint64_t address)
+{
+    const struct stub_point *point = stubs_point(stubs, address);
+    return point && point->probe != PROBE_NONE;
 }
 
 /* A thread that is part of the way through a probe. */
@@ -226,6 +236,7 @@ struct notification take_notification(pid_t tid, const struct stubs *stubs)
         .signal_is_ours = state.offset == state.probe->done,
         .thread_pointer = registers.rsi,
         .stack_pointer = registers.rsp,
+        .mapped_address = registers.rax,
     };
 }
 
@@ -257,37 +268,44 @@ void return_to_call(pid_t tid, const struct stubs *stubs, const struct plan *pla
 
 enum { STACK_CHUNK_WORDS = 2048, MAX_SEARCH_BYTES = 256 << 10, MAX_STACKS = 4 };
 
-/* Finds signal frames by the rsp, rip, eflags and cs in a sigcontext. Returns the last rsp. */
-static uint64_t search_stack(pid_t tid, uint64_t start, uint64_t end, address_list *returns)
+/* Finds signal frames by the rsp, rip, eflags and cs in a sigcontext, and sets *STACK_POINTER to
+ * the last rsp, or 0. Anonymous memory has no file system to wait for, so it needs no worker. */
+static bool search_stack(pid_t tid, int memory, const struct mapping *stack, uint64_t end,
+                         uint64_t *stack_pointer, address_list *returns)
 {
-    uint64_t words[STACK_CHUNK_WORDS], interrupted_stack = 0;
-    for (uint64_t at = start & ~UINT64_C(7); at < end; at += sizeof words - 3 * sizeof words[0]) {
-        size_t count = read_memory(tid, at, words, MIN(sizeof words, end - at)) / sizeof words[0];
-        for (size_t i = 3; i < count; i++) {
+    uint64_t words[STACK_CHUNK_WORDS], at = *stack_pointer & ~UINT64_C(7);
+    for (*stack_pointer = 0; at < end; at += sizeof words - 3 * sizeof words[0]) {
+        size_t wanted = MIN(sizeof words, end - at);
+        errno = 0;
+        ssize_t size = stack->inode ? (ssize_t)read_memory(tid, at, words, wanted)
+                                    : pread(memory, words, wanted, (off_t)at);
+        ssize_t count = size / (ssize_t)sizeof words[0];
+        for (ssize_t i = 3; i < count; i++) {
             bool are_flags = (words[i - 1] & ~UINT64_C(0x3f7dd5)) == 0x202;
             if ((uint16_t)words[i] == USER_CODE_SEGMENT && are_flags) {
                 ARRAY_PUSH(returns, words[i - 2]);
-                interrupted_stack = words[i - 3];
+                *stack_pointer = words[i - 3];
             }
         }
         if (count < STACK_CHUNK_WORDS)
-            break;
+            return errno != ETIMEDOUT;
     }
-    return interrupted_stack;
+    return true;
 }
 
-void find_signal_returns(pid_t tid, const struct maps *maps, uint64_t stack_pointer,
+bool find_signal_returns(pid_t tid, int memory, const struct maps *maps, uint64_t stack_pointer,
                          address_list *returns)
 {
     /* A handler on a sigaltstack may have interrupted a handler on another stack. */
     for (int i = 0; i < MAX_STACKS; i++) {
         const struct mapping *stack = maps_find(maps, stack_pointer);
         if (!stack)
-            return;
-        uint64_t end = MIN(stack->end, stack_pointer + MAX_SEARCH_BYTES);
-        uint64_t next = search_stack(tid, stack_pointer, end, returns);
-        if (next >= stack_pointer && next < end)
-            return;
-        stack_pointer = next;
+            break;
+        uint64_t start = stack_pointer, end = MIN(stack->end, start + MAX_SEARCH_BYTES);
+        if (!search_stack(tid, memory, stack, end, &stack_pointer, returns))
+            return false;
+        if (stack_pointer >= start && stack_pointer < end)
+            break;
     }
+    return true;
 }
