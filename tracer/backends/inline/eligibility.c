@@ -4,6 +4,7 @@
 #include "tracer/os/proc.h"
 #include "tracer/os/worker.h"
 
+#include <errno.h>
 #include <linux/kcmp.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -15,6 +16,58 @@ const char *find_restriction(pid_t tid)
     if (proc_status(tid, &status) && status.seccomp_mode != 0)
         return HAS_FILTER;
     return proc_abi(tid) == machine_abi ? NULL : "it is 32-bit code";
+}
+
+enum { FILTER_SEARCH_MS = 500 };
+
+struct filter_search {
+    struct job *job;
+    pid_list tids;
+    const char *reason;
+};
+
+static void search_for_filter(void *data)
+{
+    struct filter_search *search = data;
+    struct proc_status status;
+    ARRAY_FOREACH (tid, &search->tids) {
+        if (proc_status(*tid, &status))
+            search->reason = status.seccomp_mode ? HAS_FILTER : search->reason;
+        else if (errno != ENOENT && errno != ESRCH)
+            search->reason = STATUS_UNKNOWN;
+    }
+}
+
+static void free_filter_search(void *data)
+{
+    free(((struct filter_search *)data)->tids.items);
+    free(data);
+}
+
+struct filter_search *filter_search_start(const struct process *process)
+{
+    struct filter_search *search = NEW(struct filter_search);
+    const struct thread *thread;
+    LIST_FOREACH (thread, &process->threads, siblings)
+        ARRAY_PUSH(&search->tids, thread->identity.tid);
+    struct job *job = job_start((struct work){search_for_filter, free_filter_search, search});
+    if (!job)
+        return NULL;
+    search->job = job;
+    return search;
+}
+
+const char *filter_search_finish(struct filter_search *search)
+{
+    if (!search)
+        return STATUS_UNKNOWN;
+    if (!job_finish(search->job, FILTER_SEARCH_MS)) {
+        job_abandon(search->job);
+        return STATUS_UNKNOWN;
+    }
+    const char *reason = search->reason;
+    free_filter_search(search);
+    return reason;
 }
 
 static long compare_memory(pid_t one, pid_t other)

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "tracer/backends/inline/host.h"
 #include "tracer/backends/ptrace/backend.h"
+#include "tracer/backends/ptrace/hold.h"
 #include "tracer/policy/policy.h"
 
 #include <errno.h>
@@ -91,9 +92,15 @@ static void process_ended(void *self UNUSED, struct process *process)
     struct inline_process *inlined = inline_process_of(process);
     if (inlined->goal == GOAL_AWAIT_TLS)
         ptrace_explain_fallback(process, NO_THREAD_POINTER);
+    bool is_clean = patch_set_is_empty(&inlined->patch_set);
     inline_free(inlined);
-    if (process->trace->detaching)
-        policy_use_backend(process, BACKEND_PTRACE);
+    if (!process->trace->detaching || process->backend != BACKEND_INLINE)
+        return;
+    policy_use_backend(process, BACKEND_PTRACE);
+    /* Stops have not shown which calls it makes, so any thread may be about to enter a wait that an
+     * ignored signal would end. Only a detach from a hold rules that out. */
+    if (is_clean)
+        hold_process(process);
 }
 
 static void thread_started(void *self UNUSED, struct thread *thread, const struct origin *origin)

@@ -257,7 +257,8 @@ static struct patch_result check_scan(const struct code_scan *scan)
     return scan->awaits_analysis ? LATER_BECAUSE(NOT_ANALYSED) : PATCH_OK;
 }
 
-static struct patch_result install_probes(struct inline_process *inlined,
+/* All but the jumps. */
+static struct patch_result prepare_probes(struct inline_process *inlined,
                                           struct patch_session *session)
 {
     struct patch_result result = check_scan(&session->scan);
@@ -270,8 +271,19 @@ static struct patch_result install_probes(struct inline_process *inlined,
         if (!result.outcome && !is_probing(inlined) && !held->parked &&
             !bind_by_regs(inlined, held->thread, &held->regs))
             result = FAIL_BECAUSE(NO_THREAD_POINTER);
-    if (!result.outcome)
-        result = install_stubs(session);
+    return result.outcome ? result : install_stubs(session);
+}
+
+static struct patch_result install_probes(struct inline_process *inlined,
+                                          struct patch_session *session)
+{
+    /* A filter of any thread could kill it for a probe's calls. Later ones are notified. */
+    struct filter_search *search =
+        is_probing(inlined) ? NULL : filter_search_start(inlined->process);
+    struct patch_result result = prepare_probes(inlined, session);
+    const char *filter = is_probing(inlined) ? NULL : filter_search_finish(search);
+    if (filter)
+        result = FAIL_BECAUSE(filter);
     if (!result.outcome)
         result = install_patches(session);
     if (result.outcome || is_probing(inlined))
@@ -377,6 +389,9 @@ static void try_to_unpatch(struct inline_process *inlined, struct patch_session 
         result.reason = ASLEEP;
     inlined->leftovers = session && session->code_is_restored ? "unused mappings" : "idle patches";
     inlined->leftovers_reason = result.reason;
+    /* An incomplete hold has used up the time that a detach may take. */
+    if (!session && inlined->is_detaching)
+        inlined->retries_end_ns = 0;
     try_again(inlined, result);
 }
 

@@ -90,20 +90,17 @@ static bool clean_caves(struct patch_session *session)
     return true;
 }
 
-/* Seccomp and syscall user dispatch could each kill the process for an injected call. */
-static const char *find_syscall_filter(const struct patch_session *session)
+/* Syscall user dispatch could kill the process for an injected call, or for a probe's. */
+static const char *find_interception(const struct patch_session *session)
 {
-    const char *reason = NULL;
     struct proc_status status;
-    ARRAY_FOREACH (held, &session->threads) {
-        pid_t tid = held->thread->identity.tid;
-        if (!reason && proc_status(tid, &status))
-            reason = status.seccomp_mode
-                         ? HAS_FILTER
-                         : find_syscall_user_dispatch(tid, status.caught & SIGNAL_BIT(SIGSYS));
-        else if (!reason && errno != ENOENT && errno != ESRCH)
-            reason = "the status of its threads cannot be read";
-    }
+    if (!proc_status(session->tid, &status))
+        return STATUS_UNKNOWN;
+    const char *reason = NULL;
+    ARRAY_FOREACH (held, &session->threads)
+        reason = reason
+                     ?: find_syscall_user_dispatch(held->thread->identity.tid,
+                                                   status.caught & SIGNAL_BIT(SIGSYS));
     return reason;
 }
 
@@ -132,9 +129,9 @@ struct patch_result begin_injection(struct patch_session *session)
         return RETRY_BECAUSE(NOT_READABLE);
     if (!clean_caves(session))
         return RETRY_BECAUSE("a thread is still in code that an earlier lattrace left");
-    const char *filter = find_syscall_filter(session);
-    if (filter)
-        return FAIL_BECAUSE(filter);
+    const char *interception = find_interception(session);
+    if (interception)
+        return FAIL_BECAUSE(interception);
     if (session->scan.caves.count == 0)
         return session->scan.awaits_analysis ? RETRY_BECAUSE(NOT_ANALYSED)
                                              : FAIL_BECAUSE("its code has no room to spare");
@@ -145,6 +142,11 @@ struct patch_result begin_injection(struct patch_session *session)
     ARRAY_FOREACH (held, &session->threads) {
         if (!can_be_borrowed(session, held))
             continue;
+        struct proc_status status;
+        if (!proc_status(held->thread->identity.tid, &status))
+            continue;
+        if (status.seccomp_mode)
+            return FAIL_BECAUSE(HAS_FILTER);
         session->injected = held->thread;
         session->injection = injection_begin(session->injected->identity.tid, session->memory,
                                              session->scan.caves.items);
