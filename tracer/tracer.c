@@ -24,6 +24,9 @@
  * limit. */
 enum { DESCRIPTORS_NEEDED = 48 };
 
+/* --for counts from the exec, which is given this long as well. */
+#define SLOW_EXEC_NS (2 * NS_PER_S)
+
 struct tracer {
     struct ptracer ptracer;
     struct launcher launcher;
@@ -188,9 +191,10 @@ static void *run_tracer_thread(void *argument)
     waiter_init(&ptracer->waiter);
     if (!ptracer->clocks.null_call_ns)
         calibration_begin(&tracer->calibration, &ptracer->clocks, tracer->command != 0);
-    tracer->error = tracer->command
-                        ? launcher_start(&tracer->launcher, ptracer, &tracer->exit_status)
-                        : attach(ptracer);
+    int64_t launch_deadline_ns = tracer->for_ns ? now_ns() + tracer->for_ns + SLOW_EXEC_NS : NEVER;
+    tracer->error = tracer->command ? launcher_start(&tracer->launcher, ptracer, launch_deadline_ns,
+                                                     &tracer->exit_status)
+                                    : attach(ptracer);
     bool failed = tracer->error;
     if (tracer->for_ns && tracer->end_ns == NEVER)
         tracer->end_ns = now_ns() + tracer->for_ns;

@@ -313,6 +313,7 @@ static void mark_late_threads(struct ptracer *ptracer)
         LIST_FOREACH (thread, &process->threads, siblings) {
             struct tracee *tracee = tracee_of(thread);
             tracee->starts_late = tracee->interrupt.since_ns && !interrupt_is_pending(tracee);
+            tracee->interrupt.ran = false;
             /* One in a transfer is busy. One that only waits has missed nothing until it wakes. */
             if (tracee->starts_late &&
                 (!thread->calls.top || current_interrupt_effect(thread) == EFFECT_CUTS_SHORT))

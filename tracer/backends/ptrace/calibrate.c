@@ -3,6 +3,7 @@
 #include "base/clock.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
@@ -31,11 +32,13 @@ static int64_t time_null_call(void)
 
 static pid_t start_child(void)
 {
-    pid_t parent = getpid(), child = fork();
+    /* With descriptors of its own, its exit would close them, and wait for any on a hung mount. */
+    pid_t parent = getpid(), child = (pid_t)syscall(SYS_clone, CLONE_FILES | SIGCHLD, 0, 0, 0, 0);
     if (child != 0)
         return child;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() == parent && ptrace(PTRACE_TRACEME, 0, 0, 0) == 0 && raise(SIGSTOP) == 0) {
+    if (getppid() == parent && ptrace(PTRACE_TRACEME, 0, 0, 0) == 0 &&
+        kill(getpid(), SIGSTOP) == 0) {
         while (syscall(SYS_getppid) == parent)
             continue;
     }

@@ -76,7 +76,8 @@ static char *explain_failure(const struct launcher *launcher, const char *name, 
     return format_text("cannot run '%s': %s%s", name, strerror(error), hint);
 }
 
-char *launcher_start(struct launcher *launcher, struct ptracer *ptracer, int *exit_status)
+char *launcher_start(struct launcher *launcher, struct ptracer *ptracer, int64_t deadline_ns,
+                     int *exit_status)
 {
     pid_t pid = launcher->pid;
     unsigned long options =
@@ -89,11 +90,18 @@ char *launcher_start(struct launcher *launcher, struct ptracer *ptracer, int *ex
     tracee->thread.stop_reasons |= STOP_TO_LAUNCH;
     tracee_interrupt(tracee);
     bool told = write(launcher->go, "", 1) == 1;
-    while (told && ptracer->launching && ptracer->command)
-        loop_once(ptracer, NEVER);
-    char *error = ptracer->launching
-                      ? explain_failure(launcher, ptracer->trace.options->command[0], exit_status)
-                      : NULL;
+    while (told && ptracer->launching && ptracer->command && !ptracer->trace.ending &&
+           now_ns() < deadline_ns)
+        loop_once(ptracer, deadline_ns);
+    const char *name = ptracer->trace.options->command[0];
+    char *error = NULL;
+    if (ptracer->launching && told && ptracer->command) {
+        kill(pid, SIGKILL);
+        error =
+            format_text("'%s' had not started when the trace ended; is it on a hung mount?", name);
+    } else if (ptracer->launching) {
+        error = explain_failure(launcher, name, exit_status);
+    }
     ptracer->launching = false;
     forget(launcher);
     return error;

@@ -20,6 +20,15 @@
 
 #define ORPHANED_AFTER_NS (500 * NS_PER_MS)
 
+/* At any stop. Only a breakpoint makes sure that no call came between attach and the first. */
+static void end_late_start(struct tracee *tracee)
+{
+    const struct safe_interrupt *attempt = &tracee->interrupt;
+    if (tracee->starts_late && (attempt->ran || !safe_interrupt_awaits_return(attempt)))
+        ptrace_mention_late_start(&tracee->thread);
+    tracee->starts_late = false;
+}
+
 /* Enters STATE. Charges the run that has just ended to the open call, and the time before that run
  * to tracing. Make a ptrace request of the thread first, as stopwatch_stop needs. */
 static void begin_stop(struct tracee *tracee, const struct stop *stop, enum run_state state)
@@ -28,9 +37,7 @@ static void begin_stop(struct tracee *tracee, const struct stop *stop, enum run_
     enum run_state ran = run_state(tracee);
     struct lap lap = {.start_ns = stop->seen_ns, .end_ns = stop->seen_ns, .cpu_ns = UNMEASURED};
     tracee_stopped(tracee, state);
-    if (tracee->starts_late && !safe_interrupt_awaits_return(&tracee->interrupt))
-        ptrace_mention_late_start(thread);
-    tracee->starts_late = false;
+    end_late_start(tracee);
     if (tracee->interrupt.since_ns)
         safe_interrupt_end(&tracee->interrupt, thread->process->trace->policy);
     if (tracee->watch.resumed_ns && ran != RUN_LISTENING) {
@@ -236,12 +243,12 @@ static void on_exec(struct ptracer *ptracer, struct stop *stop)
 static void on_end(struct ptracer *ptracer, struct tracee *tracee, struct stop *stop)
 {
     /* Before the thread goes on, while /proc still has its figures. */
-    if (tracee && tracee->starts_late && !safe_interrupt_awaits_return(&tracee->interrupt))
-        ptrace_mention_late_start(&tracee->thread);
-    if (tracee)
+    if (tracee) {
+        end_late_start(tracee);
         tracee_remove(tracee);
-    else
+    } else {
         take_early_stop(ptracer, stop->tid, &(struct stop){0});
+    }
     if (stop->kind == STOP_EXITING) {
         ptrace(PTRACE_CONT, stop->tid, 0, 0);
         return;
