@@ -82,6 +82,8 @@ static void begin_interval(struct profile *total, const struct profile *interval
 {
     merge_all_but_processes(total, interval);
     total->runs = MAX(total->runs, interval->runs);
+    if (interval->adds_in_flight)
+        return;
     ARRAY_FOREACH (process, &total->processes)
         process_clear_in_flight(*process);
 }

@@ -83,6 +83,8 @@ struct outlier {
 typedef ARRAY_OF(struct outlier) outlier_list;
 
 struct profile {
+    /* For an interval: its calls in flight add to those before it, and do not replace them. */
+    bool adds_in_flight;
     char *host;            /* "" if unknown, or if there are several */
     int64_t runs;          /* how many were merged */
     int64_t start_unix_us; /* the earliest, or UNMEASURED */

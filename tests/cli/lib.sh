@@ -144,7 +144,7 @@ own() {
 kill_tree() {
     local child
     kill -STOP "$1" 2>/dev/null || return 0
-    for child in $(pgrep -P "$1"); do
+    for child in $(cat "/proc/$1"/task/*/children 2>/dev/null || pgrep -P "$1"); do
         kill_tree "$child"
     done
     kill -KILL "$1" 2>/dev/null || true

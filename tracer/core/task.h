@@ -13,7 +13,7 @@ enum stop_reason {
     STOP_TO_RESTORE_CLONE = 1 << 3, /* filter.c: an argument of clone must be put back */
     STOP_TO_PREPARE_HOLD = 1 << 4,  /* hold.c: to learn when no thread is in a transfer */
     STOP_TO_GUARD_SAMPLES = 1 << 5, /* sample_guard.c: likewise, for the interrupts of --cpu */
-    STOP_TO_CATCH_EINTR = 1 << 6,   /* inline/: its probes no longer do */
+    STOP_TO_CATCH_EINTR = 1 << 6,   /* inline/: no probes do, or it awaits a sleeper's return */
     /* These ask for a PTRACE_EVENT_STOP, where registers may be changed. */
     STOP_TO_HOLD = 1 << 7,    /* hold.c */
     STOP_TO_RESTART = 1 << 8, /* restart.c: the call has failed, perhaps only because of tracing */

@@ -309,8 +309,11 @@ enum abi proc_abi(pid_t tid)
 {
     /* Not from the executable, which may be on a hung mount. The first entry's type is a small
      * number, so only a 32-bit one has its value in the same eight bytes. */
-    AUTO_FREE uint32_t *auxv = (uint32_t *)proc_read(tid, "auxv");
-    return !auxv || !auxv[1] ? NATIVE_ABI : NATIVE_ABI == ABI_X86_64 ? ABI_I386 : ABI_ARM;
+    AUTO_FREE char *auxv = proc_read(tid, "auxv");
+    uint32_t first[2] = {0};
+    if (auxv)
+        memcpy(first, auxv, sizeof first);
+    return !first[1] ? NATIVE_ABI : NATIVE_ABI == ABI_X86_64 ? ABI_I386 : ABI_ARM;
 }
 
 void proc_read_name(pid_t tid, char name[TASK_NAME_SIZE])

@@ -3,8 +3,6 @@
 #include "tracer/backends/inline/inline_process.h"
 #include "tracer/backends/inline/patch_session.h"
 #include "tracer/backends/ptrace/hold.h"
-#include "tracer/backends/ptrace/interrupt.h"
-#include "tracer/backends/ptrace/state.h"
 #include "tracer/os/family.h"
 
 #define IN_ADVANCE_NS (500 * NS_PER_MS)
@@ -58,9 +56,7 @@ void inline_analyse(struct inline_process *inlined, struct thread *waiter)
     inlined->analysis =
         analysis_start(inlined->backend->elf_cache, any_thread(inlined), &inlined->files);
     if (waiter) {
-        waiter->stop_reasons |= STOP_TO_HOLD;
-        /* As during an attach, no hold may begin yet: its end would release the waiter. */
-        traced(inlined->process)->partly_attached |= traced(inlined->process)->hold < HOLD_STOPPING;
+        keep_thread(waiter);
         inlined->wait_ends_ns = inlined->wait_ends_ns ?: now_ns() + LONGEST_WAIT_NS;
     }
     if (inlined->analysis)
@@ -74,15 +70,7 @@ void inline_release_waiters(struct inline_process *inlined, bool after_hold)
     if (!inlined->wait_ends_ns)
         return;
     inlined->wait_ends_ns = 0;
-    traced(inlined->process)->partly_attached = false;
-    if (after_hold || traced(inlined->process)->hold == HOLD_STOPPING)
-        return;
-    struct thread *thread;
-    LIST_FOREACH (thread, &inlined->process->threads, siblings) {
-        set_stop_reason(&thread->stop_reasons, STOP_TO_HOLD, false);
-        if (is_held(tracee_of(thread)))
-            resume(tracee_of(thread), 0);
-    }
+    release_kept_threads(inlined->process, after_hold);
 }
 
 bool inline_is_wholly_patched(const struct inline_process *inlined, const struct code_scan *scan)

@@ -36,19 +36,6 @@ bool ptrace_is_timing_call(const struct thread *thread)
     return open && open->call.selected;
 }
 
-bool ptrace_take_over_call(struct thread *thread, int64_t start_ns)
-{
-    struct open_call *open = call_stack_current(&thread->calls);
-    if (!open || open->state != CALL_INTERRUPTED ||
-        !selection_has(thread->process->trace->options->calls, open->call.info))
-        return false;
-    open->call.selected = true;
-    open->call.began_untraced = false;
-    open->call.start_ns = start_ns;
-    open->duration_ns = open->call.end_ns - start_ns;
-    return true;
-}
-
 static void *open_ptracer(struct trace *trace, UNUSED char **error)
 {
     struct ptracer *ptracer = CONTAINER_OF(trace, struct ptracer, trace);

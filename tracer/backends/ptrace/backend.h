@@ -13,5 +13,3 @@ void ptrace_mention_late_start(struct thread *thread);
 
 /* ptrace sees a call that it has begun to time through to its end, whichever backend is in use. */
 bool ptrace_is_timing_call(const struct thread *thread);
-/* During a hold: has ptrace time the call that THREAD will restart. False if it knows of none. */
-bool ptrace_take_over_call(struct thread *thread, int64_t start_ns);

@@ -52,6 +52,34 @@ void hold_process_and_thread(struct thread *thread)
     hold_process(thread->process);
 }
 
+void keep_thread(struct thread *thread)
+{
+    thread->stop_reasons |= STOP_TO_HOLD;
+    traced(thread->process)->keeps_threads |= traced(thread->process)->hold < HOLD_STOPPING;
+}
+
+static void resume_held(struct process *process)
+{
+    struct thread *thread;
+    LIST_FOREACH (thread, &process->threads, siblings) {
+        set_stop_reason(&thread->stop_reasons, STOP_TO_HOLD, false);
+        if (is_held(tracee_of(thread)))
+            resume(tracee_of(thread), 0);
+    }
+}
+
+void release_kept_threads(struct process *process, bool after_hold)
+{
+    traced(process)->keeps_threads = false;
+    if (!after_hold && traced(process)->hold != HOLD_STOPPING)
+        resume_held(process);
+}
+
+static bool must_wait(const struct traced_process *owner)
+{
+    return owner->partly_attached || owner->keeps_threads;
+}
+
 void leave_harmed_process(struct thread *thread)
 {
     struct process *process = thread->process;
@@ -102,7 +130,7 @@ static bool is_left_asleep(const struct thread *thread)
 
 void hold_stop_if_prepared(struct traced_process *owner)
 {
-    if (owner->hold != HOLD_PREPARING || owner->partly_attached)
+    if (owner->hold != HOLD_PREPARING || must_wait(owner))
         return;
     int64_t now = now_ns();
     struct thread *thread;
@@ -158,24 +186,17 @@ static void detach_held(struct process *process)
 static void end_hold(struct traced_process *owner, bool complete)
 {
     struct process *process = &owner->process;
-    struct thread *thread;
     set_hold(owner, HOLD_NONE, 0);
     /* A backend may run a thread and wait for it. */
     waiter_use_sigchld(&ptracer_of(process)->waiter, true);
     if (process->started)
         NOTIFY(process->trace->backends, process_held, process, complete);
-    LIST_FOREACH (thread, &process->threads, siblings)
-        set_stop_reason(&thread->stop_reasons, STOP_TO_HOLD, false);
     if (owner->leaving && owner->harmed_call && owner->hold == HOLD_NONE)
         process_end(process);
-    if (!process->counted && !process->trace->filtered && owner->hold == HOLD_NONE) {
+    if (!process->counted && !process->trace->filtered && owner->hold == HOLD_NONE)
         detach_held(process);
-        return;
-    }
-    LIST_FOREACH (thread, &process->threads, siblings) {
-        if (is_held(tracee_of(thread)))
-            resume(tracee_of(thread), 0);
-    }
+    else
+        resume_held(process);
 }
 
 int64_t advance_holds(struct ptracer *ptracer, int64_t now)
@@ -188,7 +209,7 @@ int64_t advance_holds(struct ptracer *ptracer, int64_t now)
             continue;
         }
         next_ns = MIN(next_ns, now + CHECK_AGAIN_NS);
-        if (owner->partly_attached)
+        if (must_wait(owner))
             continue;
         if (owner->hold == HOLD_POSTPONED || !owner->hold_deadline_ns)
             begin_phase(owner, HOLD_PREPARING, PREPARING_NS);

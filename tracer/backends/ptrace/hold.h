@@ -13,6 +13,12 @@ void hold_process_later(struct process *process, int64_t delay_ns);
 /* Likewise, and THREAD, which is stopped, runs no instruction until the hold is over. */
 void hold_process_and_thread(struct thread *thread);
 
+/* THREAD, which is stopped, runs no instruction until it is released, while its siblings run on. No
+ * hold begins meanwhile, as its end would release the thread. */
+void keep_thread(struct thread *thread);
+/* At once, or AFTER_HOLD when a hold that has been asked for ends. */
+void release_kept_threads(struct process *process, bool after_hold);
+
 /* Whether THREAD sleeps in a call that an interrupt would harm, and is sure to stop before it runs
  * another instruction. A complete hold leaves such threads asleep: they are in no ptrace-stop. */
 bool is_parked(const struct thread *thread);

@@ -175,7 +175,8 @@ static void on_signal_path(struct tracee *tracee, struct stop *stop, enum run_st
     if (!is_signal && (stop_reasons(thread) & STOP_TO_HOLD)) {
         consume_stop(stop);
         tracee_hold(tracee);
-        hold_process(thread->process);
+        if (!thread->process->counted)
+            hold_process(thread->process); /* to detach it */
     } else {
         restart_let_sibling_take_signal(tracee);
         end_stop(tracee, passes_signal ? stop->signal : 0);

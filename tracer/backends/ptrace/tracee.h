@@ -60,6 +60,7 @@ struct traced_process {
 
     enum hold_state { HOLD_NONE, HOLD_POSTPONED, HOLD_PREPARING, HOLD_STOPPING } hold;
     int64_t hold_deadline_ns;
+    bool keeps_threads; /* see keep_thread */
     LIST_ENTRY(traced_process) holding;
 };
 
