@@ -313,7 +313,7 @@ enum abi proc_abi(pid_t tid)
     uint32_t first[2] = {0};
     if (auxv)
         memcpy(first, auxv, sizeof first);
-    return !first[1] ? NATIVE_ABI : NATIVE_ABI == ABI_X86_64 ? ABI_I386 : ABI_ARM;
+    return first[1] ? COMPAT_ABI : NATIVE_ABI;
 }
 
 void proc_read_name(pid_t tid, char name[TASK_NAME_SIZE])

@@ -10,8 +10,10 @@
 
 #ifdef __x86_64__
 #define NATIVE_ABI ABI_X86_64
+#define COMPAT_ABI ABI_I386
 #else
 #define NATIVE_ABI ABI_AARCH64
+#define COMPAT_ABI ABI_ARM
 #endif
 
 /* Opens /proc/TID/task/TID/FILE, which describes that thread and not its whole process. This

@@ -13,7 +13,13 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-enum { MAX_EVENTS = 256, INSTRUCTION_BREAKPOINT_LENGTH = NATIVE_ABI == ABI_X86_64 ? 8 : 4 };
+enum { MAX_EVENTS = 256 };
+/* The only length that the kernel takes for a breakpoint on an instruction. */
+#ifdef __x86_64__
+#define INSTRUCTION_BREAKPOINT_LENGTH HW_BREAKPOINT_LEN_8
+#else
+#define INSTRUCTION_BREAKPOINT_LENGTH HW_BREAKPOINT_LEN_4
+#endif
 #define SHORTEST_INTERVAL_NS (200 * NS_PER_US)
 /* Short enough to find a timed wait that has just begun, unless many threads are checked on. */
 #define LONGEST_INTERVAL_NS (10 * NS_PER_MS)
