@@ -286,6 +286,27 @@ static void rare_stacks_keep_their_innermost_frame(void **state UNUSED)
     assert_says(text, "300ms 100% 300ms 100% app hot\n");
 }
 
+/* Returns how many calls are in flight after an interval that has one. */
+static size_t append_one_in_flight(struct script *script, bool adds)
+{
+    struct in_flight call = {.operation = "flock", .elapsed_ns = NS_PER_S};
+    script->thread.tid++;
+    play(script, (struct event){EVENT_IN_FLIGHT, .in_flight = &call});
+    AUTO_PROFILE struct profile *take = recorder_take(script->recorder, script->now_ns);
+    take->adds_in_flight = adds;
+    profile_append(script->total, take);
+    return script->total->processes.items[0]->in_flight.count;
+}
+
+static void calls_in_flight_are_replaced_unless_their_batch_was_split(void **state UNUSED)
+{
+    struct script script = script_start((struct recorder_options){0});
+    assert_int_equal(append_one_in_flight(&script, false), 1);
+    assert_int_equal(append_one_in_flight(&script, true), 2);
+    assert_int_equal(append_one_in_flight(&script, false), 1);
+    profile_free(script_end(&script));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -301,6 +322,7 @@ int main(void)
         cmocka_unit_test(rare_targets_and_threads_are_folded),
         cmocka_unit_test(exited_processes_are_folded_by_name),
         cmocka_unit_test(rare_stacks_keep_their_innermost_frame),
+        cmocka_unit_test(calls_in_flight_are_replaced_unless_their_batch_was_split),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
