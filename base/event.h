@@ -119,6 +119,7 @@ struct method {
 enum event_kind {
     EVENT_SPAN,
     EVENT_SAMPLE,
+    EVENT_FLUSH, /* the calls in flight that follow replace all before; has no process */
     EVENT_IN_FLIGHT,
     EVENT_USAGE,
     EVENT_METHOD,

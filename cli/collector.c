@@ -21,8 +21,6 @@ void collect(struct collector *collector, int64_t end_ns)
     outputs_write_lines(collector->outputs, collector->recorder, false);
 
     struct profile *latest = recorder_take(collector->recorder, end_ns);
-    latest->adds_in_flight = collector->collected_early;
-    collector->collected_early = false;
     if (collector->interval)
         profile_append(collector->interval, latest);
     if (collector->screen)
@@ -32,12 +30,10 @@ void collect(struct collector *collector, int64_t end_ns)
 
 void collect_if_needed(struct collector *collector, int64_t end_ns)
 {
-    if (recorder_is_filling(collector->recorder)) {
+    if (recorder_is_filling(collector->recorder))
         collect(collector, end_ns);
-        collector->collected_early = true;
-    } else {
+    else
         outputs_write_lines(collector->outputs, collector->recorder, false);
-    }
 }
 
 void collect_last(struct collector *collector, int64_t end_ns)

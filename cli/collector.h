@@ -9,7 +9,6 @@ struct collector {
     struct profile *total;
     struct profile *interval; /* NULL unless intervals are reported */
     struct profile *screen;   /* NULL unless the live view is open */
-    bool collected_early;     /* last time, and so perhaps amid a batch of calls in flight */
 };
 
 struct collector collector_new(struct outputs *outputs, const struct recorder_options *options);

@@ -78,14 +78,19 @@ static void merge_all_but_processes(struct profile *total, const struct profile 
     }
 }
 
+void profile_replace_in_flight(struct profile *profile)
+{
+    profile->replaces_in_flight = true;
+    ARRAY_FOREACH (process, &profile->processes)
+        process_clear_in_flight(*process);
+}
+
 static void begin_interval(struct profile *total, const struct profile *interval)
 {
     merge_all_but_processes(total, interval);
     total->runs = MAX(total->runs, interval->runs);
-    if (interval->adds_in_flight)
-        return;
-    ARRAY_FOREACH (process, &total->processes)
-        process_clear_in_flight(*process);
+    if (interval->replaces_in_flight)
+        profile_replace_in_flight(total);
 }
 
 static void merge_next_interval(struct process_profile *into, const struct process_profile *from)

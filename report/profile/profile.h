@@ -83,8 +83,8 @@ struct outlier {
 typedef ARRAY_OF(struct outlier) outlier_list;
 
 struct profile {
-    /* For an interval: its calls in flight add to those before it, and do not replace them. */
-    bool adds_in_flight;
+    /* For an interval: its calls in flight replace those before it, and do not add to them. */
+    bool replaces_in_flight;
     char *host;            /* "" if unknown, or if there are several */
     int64_t runs;          /* how many were merged */
     int64_t start_unix_us; /* the earliest, or UNMEASURED */
@@ -102,8 +102,10 @@ struct profile {
 struct profile *profile_new(void);
 void profile_free(struct profile *profile); /* takes NULL */
 
-/* Adds the next interval of the same run, whose calls in flight replace the earlier ones. Past the
- * limits of trim.h, rare rows are folded together; totals stay exact. */
+/* Forgets the calls in flight, as will any profile that this one is appended to. */
+void profile_replace_in_flight(struct profile *profile);
+/* Adds the next interval of the same run. Past the limits of trim.h, rare rows are folded together;
+ * totals stay exact. */
 void profile_append(struct profile *total, const struct profile *interval);
 /* The same, but it frees INTERVAL, and so can move rows instead of copying them. */
 void profile_absorb(struct profile *total, struct profile *interval);

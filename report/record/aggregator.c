@@ -285,6 +285,9 @@ void aggregator_add(struct aggregator *aggregator, const struct event *event, st
         add_span(aggregator, event, epoch);
     } else if (event->kind == EVENT_SAMPLE) {
         add_sample(aggregator, event);
+    } else if (event->kind == EVENT_FLUSH) {
+        profile_replace_in_flight(aggregator->profile);
+        aggregator->unresolved_stacks.count = 0;
     } else if (event->kind == EVENT_LOST) {
         add_to(&aggregator->profile->lost, (int64_t)MIN(event->lost, (uint64_t)MAX_COUNT));
     } else if (event->kind == EVENT_CAVEAT || event->kind == EVENT_WARNING) {

@@ -286,24 +286,33 @@ static void rare_stacks_keep_their_innermost_frame(void **state UNUSED)
     assert_says(text, "300ms 100% 300ms 100% app hot\n");
 }
 
-/* Returns how many calls are in flight after an interval that has one. */
-static size_t append_one_in_flight(struct script *script, bool adds)
+static void play_in_flight(struct script *script)
 {
     struct in_flight call = {.operation = "flock", .elapsed_ns = NS_PER_S};
     script->thread.tid++;
     play(script, (struct event){EVENT_IN_FLIGHT, .in_flight = &call});
-    AUTO_PROFILE struct profile *take = recorder_take(script->recorder, script->now_ns);
-    take->adds_in_flight = adds;
-    profile_append(script->total, take);
+}
+
+static size_t take_and_count_in_flight(struct script *script)
+{
+    script_take(script);
     return script->total->processes.items[0]->in_flight.count;
 }
 
-static void calls_in_flight_are_replaced_unless_their_batch_was_split(void **state UNUSED)
+static void only_a_flush_replaces_calls_in_flight(void **state UNUSED)
 {
     struct script script = script_start((struct recorder_options){0});
-    assert_int_equal(append_one_in_flight(&script, false), 1);
-    assert_int_equal(append_one_in_flight(&script, true), 2);
-    assert_int_equal(append_one_in_flight(&script, false), 1);
+    play_in_flight(&script);
+    assert_int_equal(take_and_count_in_flight(&script), 1);
+    play_in_flight(&script);
+    assert_int_equal(take_and_count_in_flight(&script), 2);
+    assert_int_equal(take_and_count_in_flight(&script), 2);
+    play_in_flight(&script);
+    play(&script, (struct event){.kind = EVENT_FLUSH});
+    play_in_flight(&script);
+    assert_int_equal(take_and_count_in_flight(&script), 1);
+    play(&script, (struct event){.kind = EVENT_FLUSH});
+    assert_int_equal(take_and_count_in_flight(&script), 0);
     profile_free(script_end(&script));
 }
 
@@ -322,7 +331,7 @@ int main(void)
         cmocka_unit_test(rare_targets_and_threads_are_folded),
         cmocka_unit_test(exited_processes_are_folded_by_name),
         cmocka_unit_test(rare_stacks_keep_their_innermost_frame),
-        cmocka_unit_test(calls_in_flight_are_replaced_unless_their_batch_was_split),
+        cmocka_unit_test(only_a_flush_replaces_calls_in_flight),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -143,6 +143,7 @@ static void like_threads_in_flight_are_folded(void **state UNUSED)
     SPAN(&script, "read", US);
     play(&script, (struct event){EVENT_IN_FLIGHT, .in_flight = &stuck});
     script_take(&script);
+    play(&script, (struct event){.kind = EVENT_FLUSH});
     for (int i = 0; i < 33; i++) {
         script.thread.tid = 200 + i;
         snprintf(script.thread.name, TASK_NAME_SIZE, "job-%d", i);

@@ -62,6 +62,7 @@ void trace_flush(struct trace *trace)
 {
     struct process *process;
     struct thread *thread;
+    emit(&trace->sink, &(struct event){.kind = EVENT_FLUSH});
     LIST_FOREACH (process, &trace->processes, link) {
         if (!process->counted)
             continue;
@@ -70,6 +71,11 @@ void trace_flush(struct trace *trace)
             usage_account_thread(thread);
         usage_report(process);
     }
+    trace_flush_hooks(trace);
+}
+
+void trace_flush_hooks(struct trace *trace)
+{
     NOTIFY_ALL(trace, flush);
 }
 

@@ -112,6 +112,8 @@ void trace_close(struct trace *trace);
 void trace_tick(struct trace *trace, int64_t now);
 /* Delivers names, calls in flight, usage, and whatever is buffered. */
 void trace_flush(struct trace *trace);
+/* Only what backends and observers hold back, once no process is counted. */
+void trace_flush_hooks(struct trace *trace);
 
 /* Starts the process and, if it is COUNTED, the threads that it has. */
 void process_start(struct process *process, const struct origin *origin, bool counted);

@@ -51,7 +51,7 @@ void stop_counting(struct ptracer *ptracer, bool for_now)
                 (struct previously_attached){identity->pid, stat.start_ticks, identity->serial});
         process_end(process);
     }
-    trace_flush(trace);
+    trace_flush_hooks(trace);
 }
 
 /* Losing its tracer at an entry stop makes a thread's call fail or fall short. Returns whether any
