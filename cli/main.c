@@ -14,7 +14,7 @@
 #define SUCCEEDED 0
 #define FAILED W_EXITCODE(EXIT_LATTRACE_FAILED, 0)
 
-/* For the outputs, and a launch or an input. A trace then raises its limit, and needs more. */
+/* For the outputs, and a launch or an input. A trace needs more. */
 enum { DESCRIPTORS_TO_START = 7 };
 
 static int close_stdout(int wait_status)
@@ -65,6 +65,7 @@ static int report_now(const struct options *options, struct outputs *outputs)
 
 static int run_with_outputs(struct options *options)
 {
+    raise_descriptor_limit();
     AUTO_FREE char *shortage = explain_descriptor_shortage(DESCRIPTORS_TO_START);
     if (shortage) {
         print_error("%s", shortage);

@@ -15,13 +15,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* Caches of /proc files take a fixed number. What takes one for each thread or file heeds the
- * limit. */
+/* Caches, and what takes one for each thread or file, heed the limit. */
 enum { DESCRIPTORS_NEEDED = 48 };
 
 /* --for counts from the exec, which is given this long as well. */
@@ -213,9 +211,6 @@ static void prepare_process(void)
     sigaddset(&child, SIGCHLD);
     sigprocmask(SIG_BLOCK, &child, NULL);
     signal(SIGCHLD, SIG_DFL);
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 }
 
 struct tracer *tracer_new(const struct trace_options *options, int64_t for_ns,

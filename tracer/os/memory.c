@@ -1,6 +1,7 @@
 #include "tracer/os/memory.h"
 
 #include "tracer/os/proc.h"
+#include "tracer/os/shortage.h"
 #include "tracer/os/target_file.h"
 #include "tracer/os/worker.h"
 
@@ -28,7 +29,7 @@ void forget_address_spaces(void)
     generation++;
 }
 
-static int pagemap_of(pid_t tid)
+static bool read_pagemap(pid_t tid, uint64_t first_page, uint64_t *entries, size_t count)
 {
     static __thread struct {
         pid_t tid;
@@ -41,18 +42,20 @@ static int pagemap_of(pid_t tid)
             close(slot->descriptor);
         slot->generation = generation;
         slot->descriptor = proc_open(tid, "pagemap", O_RDONLY);
-        slot->tid = slot->descriptor < 0 ? 0 : tid;
+        slot->tid = may_keep_descriptor(slot->descriptor) ? tid : 0;
     }
-    return slot->descriptor;
+    AUTO_CLOSE int not_kept = slot->tid ? -1 : slot->descriptor;
+    size_t length = count * sizeof *entries;
+    return pread(slot->descriptor, entries, length, (off_t)(first_page * sizeof *entries)) ==
+           (ssize_t)length;
 }
 
 /* Whether a read would need no page fault. */
 static bool is_present(pid_t tid, uint64_t address, size_t size)
 {
     uint64_t entries[ENTRIES_AT_ONCE], page_size = getpagesize(), first = address / page_size;
-    size_t count = (address + size - 1) / page_size - first + 1, length = count * sizeof entries[0];
-    if (count > ENTRIES_AT_ONCE || pread(pagemap_of(tid), entries, length,
-                                         (off_t)(first * sizeof entries[0])) != (ssize_t)length)
+    size_t count = (address + size - 1) / page_size - first + 1;
+    if (count > ENTRIES_AT_ONCE || !read_pagemap(tid, first, entries, count))
         return false;
     while (count > 0 && (entries[count - 1] & PAGE_PRESENT))
         count--;

@@ -6,11 +6,30 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* The tracer, the watcher, two writers and a writer's child, two workers and a child to calibrate.
  */
 enum { THREADS_NEEDED = 8 };
+
+static struct rlimit inherited_limit;
+
+void raise_descriptor_limit(void)
+{
+    getrlimit(RLIMIT_NOFILE, &inherited_limit);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){inherited_limit.rlim_max, inherited_limit.rlim_max});
+}
+
+void restore_descriptor_limit(void)
+{
+    setrlimit(RLIMIT_NOFILE, &inherited_limit);
+}
+
+bool may_keep_descriptor(int descriptor)
+{
+    return descriptor >= 0 && descriptor <= getdtablesize() / 2;
+}
 
 char *explain_descriptor_shortage(int count)
 {

@@ -6,6 +6,7 @@
 #include "tracer/backends/ptrace/state.h"
 #include "tracer/backends/ptrace/tasks.h"
 #include "tracer/os/refusal.h"
+#include "tracer/os/shortage.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -37,6 +38,7 @@ char *launcher_fork(struct launcher *launcher, const struct ptracer *ptracer)
     }
     if (launcher->pid == 0) {
         close(go[1]);
+        restore_descriptor_limit();
         become_command(ptracer, go[0], failure[1]);
     }
     close(go[0]);

@@ -1,9 +1,9 @@
 #include "tracer/backends/ptrace/stopwatch.h"
 
 #include "base/clock.h"
+#include "tracer/os/shortage.h"
 
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 enum { MAX_RINGS = 256, RETRY_EVERY_USES = 64 };
@@ -78,13 +78,10 @@ static bool take_ring(struct clocks *clocks, struct stopwatch *watch, pid_t tid)
 
 static void take_schedstat(struct stopwatch *watch, pid_t tid)
 {
-    struct rlimit limit;
     int descriptor = proc_open(tid, "schedstat", O_RDONLY);
     if (descriptor < 0)
         return;
-    /* The rest of lattrace needs descriptors too. */
-    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || (rlim_t)descriptor > limit.rlim_cur / 2 ||
-        !proc_read_schedstat(descriptor, &watch->schedstat)) {
+    if (!may_keep_descriptor(descriptor) || !proc_read_schedstat(descriptor, &watch->schedstat)) {
         close(descriptor);
         return;
     }

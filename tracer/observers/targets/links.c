@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "tracer/os/proc.h"
+#include "tracer/os/shortage.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -76,8 +77,10 @@ static ssize_t read_slot(struct slot *slot, struct handle *handle, char link[PAT
     if (++slot->reads % READS_FOR_HANDLE == 0) {
         drop_handle(handle);
         int opened = open(name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-        if (opened >= 0)
+        if (may_keep_descriptor(opened))
             *handle = (struct handle){slot->tid, slot->descriptor, opened};
+        else if (opened >= 0)
+            close(opened);
     }
     return readlink(name, link, PATH_MAX);
 }
