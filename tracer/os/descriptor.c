@@ -6,9 +6,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/sysmacros.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 struct stat_query {
@@ -36,8 +36,9 @@ struct descriptor_file descriptor_stat(pid_t tid, int descriptor)
     struct stat_query query = {0};
     snprintf(query.path, sizeof query.path, "/proc/%d/fd/%d", tid, descriptor);
     run_on_copy(tid, RESOURCE_FILES, stat_from_cache, &query, sizeof query);
-    return (struct descriptor_file){query.status.stx_mode, query.status.stx_ino,
-                                    makedev(query.status.stx_rdev_major, query.status.stx_rdev_minor)};
+    return (struct descriptor_file){
+        query.status.stx_mode, query.status.stx_ino,
+        makedev(query.status.stx_rdev_major, query.status.stx_rdev_minor)};
 }
 
 char *descriptor_info(pid_t tid, int descriptor)

@@ -23,7 +23,8 @@ struct last_run read_last_run(pid_t tid)
     return (struct last_run){proc_exec_start_ns(tid), stat.cpu};
 }
 
-/* If a real-time task keeps the worker from running on that CPU, it is moved off at its deadline. */
+/* If a real-time task keeps the worker from running on that CPU, it is moved off at its deadline.
+ */
 static void read_clock_on_cpu(void *data)
 {
     struct scheduler_clock *clock = data;

@@ -133,7 +133,8 @@ static pid_t find_sharer(const struct search *search, bool (*test)(pid_t pid, in
     pid_t found = 0;
     ARRAY_FOREACH (file, &holders->files) {
         if (file->link_hash == hash && (!found || found == search->pid || file->pid == preferred) &&
-            descriptor_stat(file->pid, file->descriptor).inode == search->inode && test(file->pid, file->descriptor))
+            descriptor_stat(file->pid, file->descriptor).inode == search->inode &&
+            test(file->pid, file->descriptor))
             found = file->pid;
     }
     return found;

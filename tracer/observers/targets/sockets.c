@@ -37,8 +37,10 @@ static void ask_socket(int copy, void *answer)
     struct socket_query *query = answer;
     struct socket_facts *facts = &query->facts;
     struct stat status;
-    /* Not before it has shown itself a socket: the number may have gone to a file on a hung mount. */
-    if (!socket_option(copy, SO_TYPE) || fstat(copy, &status) != 0 || status.st_ino != query->inode) {
+    /* Not before it has shown itself a socket: the number may have gone to a file on a hung mount.
+     */
+    if (!socket_option(copy, SO_TYPE) || fstat(copy, &status) != 0 ||
+        status.st_ino != query->inode) {
         query->inode = 0;
         return;
     }

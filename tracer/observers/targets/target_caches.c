@@ -66,9 +66,9 @@ void describe_in_flight(struct target_caches *caches, struct call_state *state,
     int64_t waited_ns = in_flight->elapsed_ns + MAX(in_flight->slept_before_ns, 0);
     if (call->began_untraced && in_flight->slept_before_ns == UNMEASURED)
         waited_ns = NEVER;
-    pid_t holder = waited_ns < HANG_NS
-                       ? 0
-                       : holders_find(&caches->holders, ctx, call, state->operands.items[0].descriptor);
+    pid_t holder = waited_ns < HANG_NS ? 0
+                                       : holders_find(&caches->holders, ctx, call,
+                                                      state->operands.items[0].descriptor);
     free(state->holder);
     in_flight->holder = state->holder = holder ? name_holder(holder, call) : NULL;
 
