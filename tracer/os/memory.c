@@ -44,10 +44,11 @@ static bool read_pagemap(pid_t tid, uint64_t first_page, uint64_t *entries, size
         slot->descriptor = proc_open(tid, "pagemap", O_RDONLY);
         slot->tid = may_keep_descriptor(slot->descriptor) ? tid : 0;
     }
-    AUTO_CLOSE int not_kept = slot->tid ? -1 : slot->descriptor;
     size_t length = count * sizeof *entries;
-    return pread(slot->descriptor, entries, length, (off_t)(first_page * sizeof *entries)) ==
-           (ssize_t)length;
+    ssize_t got = pread(slot->descriptor, entries, length, (off_t)(first_page * sizeof *entries));
+    if (!slot->tid && slot->descriptor >= 0)
+        close(slot->descriptor);
+    return got == (ssize_t)length;
 }
 
 /* Whether a read would need no page fault. */
