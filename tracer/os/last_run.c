@@ -9,8 +9,12 @@
 #include <sched.h>
 #include <unistd.h>
 
+/* On a busy host the worker can be late, and is then moved off the CPU that it was to read. */
+enum { MAX_TRIES = 4 };
+
 struct scheduler_clock {
-    bool tried, known;
+    int tries;
+    bool known;
     int cpu;
     int64_t lag_ns; /* behind CLOCK_MONOTONIC */
 };
@@ -23,8 +27,7 @@ struct last_run read_last_run(pid_t tid)
     return (struct last_run){proc_exec_start_ns(tid), stat.cpu};
 }
 
-/* If a real-time task keeps the worker from running on that CPU, it is moved off at its deadline.
- */
+/* If a real-time task has that CPU, the worker is moved off it at its deadline. */
 static void read_clock_on_cpu(void *data)
 {
     struct scheduler_clock *clock = data;
@@ -47,9 +50,10 @@ int64_t slept_until(struct last_run last_run, int64_t when_ns)
     if (!last_run.scheduler_ns || last_run.cpu < 0 || last_run.cpu >= CPU_SETSIZE)
         return UNMEASURED;
     struct scheduler_clock *clock = &clocks[last_run.cpu];
-    if (!clock->tried) {
-        *clock = (struct scheduler_clock){.tried = true, .cpu = last_run.cpu};
-        run_on_copy(0, RESOURCE_PROC, read_clock_on_cpu, clock, sizeof *clock);
+    clock->cpu = last_run.cpu;
+    while (!clock->known && clock->tries < MAX_TRIES) {
+        clock->tries++;
+        run_on_copy(0, RESOURCE_ONCE, read_clock_on_cpu, clock, sizeof *clock);
     }
     return clock->known ? MAX(when_ns - (last_run.scheduler_ns + clock->lag_ns), 0) : UNMEASURED;
 }
