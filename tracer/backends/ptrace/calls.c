@@ -220,6 +220,17 @@ static bool has_just_returned(pid_t tid, const struct call *presumed, struct cal
            seen->instruction_pointer == presumed->instruction_pointer && seen->number < 0;
 }
 
+/* A thread that is woken for an ignored signal which a sibling then takes leaves the kernel with
+ * EINTR, and first stops at its breakpoint. Once it is back in its call, that can be restarted. */
+static void return_into_failed_call(struct tracee *tracee, const struct call *presumed)
+{
+    struct call seen;
+    if (arch_remembers_interrupted_call && has_just_returned(tid_of(tracee), presumed, &seen) &&
+        seen.result == -EINTR &&
+        !memcmp(seen.arguments, presumed->arguments, sizeof seen.arguments))
+        arch_replace_call(tid_of(tracee), presumed->number);
+}
+
 /* SEEN is the call that the stop is on the way out of, or NULL. Returns whether it is that one. */
 static bool review_presumed(struct thread *thread, struct call *seen,
                             struct finished_calls *finished)
@@ -252,6 +263,8 @@ void review_call(struct tracee *tracee, const siginfo_t *signal, bool ran_free,
     struct call seen;
     if (signal)
         restart_note_signal(tracee, signal);
+    if (open && open->state == CALL_PRESUMED)
+        return_into_failed_call(tracee, &open->call);
     bool in_call = arch_read_interrupted_call(tid_of(tracee), open ? &open->call : NULL, &seen);
     bool same = in_call && open && call_is_continued_by(&open->call, &seen);
     if (open && open->state == CALL_PRESUMED)
